@@ -106,7 +106,8 @@ constexpr Pass kPipeline[] = {
 // The steps after those, which may be skipped too.
 constexpr std::string_view kChooseWidth = "choose-width", kInterleave = "interleave-local",
                            kPrefetch = "prefetch-blocks", kUnrollGangs = "unroll-gangs",
-                           kWholeGangs = "whole-gangs", kRegions = "regions";
+                           kWholeGangs = "whole-gangs", kPaceGangs = "pace-gangs",
+                           kRegions = "regions";
 
 bool is_listed(std::string_view name, std::string_view list) {
   return fmt::format(",{},", list).find(fmt::format(",{},", name)) != std::string::npos;
@@ -116,8 +117,8 @@ Status check_skipped(std::string_view list) {
   std::string known;
   for (const Pass& pass : kPipeline)
     if (pass.optional) known += fmt::format("{},", pass.name);
-  known += fmt::format("{},{},{},{},{},{}", kChooseWidth, kInterleave, kPrefetch, kUnrollGangs,
-                       kWholeGangs, kRegions);
+  known += fmt::format("{},{},{},{},{},{},{}", kChooseWidth, kInterleave, kPrefetch, kPaceGangs,
+                       kUnrollGangs, kWholeGangs, kRegions);
   while (!list.empty()) {
     const std::string_view name = list.substr(0, list.find(','));
     list.remove_prefix(std::min(list.size(), name.size() + 1));
@@ -186,6 +187,8 @@ std::optional<Obstacle> plan_regions(Plan& plan) {
   set_width(plan, is_listed(kChooseWidth, plan.options.skipped)
                       ? abi::kWarpSize
                       : choose_width(plan.module, plan.options));
+  // The checker is to see the race.
+  if (plan.options.probes == 0 && !is_listed(kPaceGangs, plan.options.skipped)) pace_gangs(kernel);
   if (!is_listed(kPrefetch, plan.options.skipped)) prefetch_blocks(kernel, plan.options.facts);
   if (form_regions(kernel)) close_loops(kernel);
   const LaneAnalysis block_level(kernel, question_for(plan, true));

@@ -14,6 +14,10 @@ namespace heddle::passes {
 // Whether the instruction is a barrier for the whole block.
 bool is_block_barrier(const ir::Function& function, const ir::Instr& instr, unsigned threads);
 
+// Adds a barrier where only a GPU's timing keeps a shared store after the other warps' loads. The
+// result means the same only if every thread meets the same barriers.
+bool pace_gangs(ir::Function& kernel);
+
 // Replaces each barrier by next_region, and starts a region wherever two would overlap. A
 // barrier_count stays, as the end of its region. Needs shape_loops, and only block barriers.
 bool form_regions(ir::Function& kernel);

@@ -21,6 +21,7 @@ endfunction()
 case_program(optimised cases.cu -arch=compute_80)
 case_program(debug cases.cu -arch=sm_80 -G -rdc=true -Xnvlink --suppress-stack-size-warning)
 case_program(algorithms algorithms.cu -arch=compute_80)
+case_program(timing timing.cu -arch=compute_80)
 case_program(two_targets targets.cu -gencode arch=compute_80,code=compute_80
              -gencode arch=compute_86,code=compute_86)
 case_program(newer_target targets.cu -gencode arch=compute_90a,code=compute_90a)

@@ -8,8 +8,10 @@ from pathlib import Path
 BUILD = Path(os.environ["HEDDLE_TEST_BUILD"])
 
 
-def run(program: str, *arguments: str, options: str = "") -> subprocess.CompletedProcess[str]:
-    command = [BUILD / "bin/heddle", "run", *options.split(), BUILD / "test/cases" / program]
+def run(
+    program: str, *arguments: str, options: str = "", tool: str = "run"
+) -> subprocess.CompletedProcess[str]:
+    command = [BUILD / "bin/heddle", tool, *options.split(), BUILD / "test/cases" / program]
     return subprocess.run(
         [*command, *arguments], capture_output=True, text=True, timeout=120, check=False
     )
@@ -41,6 +43,13 @@ class Cases(unittest.TestCase):
             with self.subTest(case):
                 log = run("optimised", case, options="--log info --cache off").stderr
                 self.assertIn("warps run as vectors", log)
+
+    def test_a_race_that_a_gpus_timing_hides_stays_hidden_from_all_but_check(self) -> None:
+        self.assertEqual(run("timing", "totals").stdout, "ok\n")
+        self.assertNotEqual(
+            run("timing", "totals", options="--skip-passes pace-gangs").returncode, 0
+        )
+        self.assertIn("race", run("timing", "totals", tool="check").stderr)
 
     def test_arch_chooses_the_capability_and_the_ptx(self) -> None:
         for arch, ptx in (("5.2", 800), ("8.0", 800), ("8.6", 860), ("8.9", 860)):

@@ -97,6 +97,40 @@ TEST(Regions, NeedAllThreadsToMeetTheSameBarriers) {
   }
 }
 
+TEST(Regions, EndAfterEarlyLoadsThatALateStoreWouldSpoil) {
+  constexpr const char* kOne = "%v = load i32 shared $lane";
+  constexpr const char* kGuarded =
+      "%p = ult i1 $lane, %n\nbranch %p, b1, b2\nb1:\n%w = load i32 shared $lane\njump b2\nb2:\n"
+      "%v = phi i32 i32:0, %w, b0, b1";
+  constexpr const char* kMany =
+      "%a = load i32 shared $lane\n%b = load i32 shared %a\n%c = load i32 shared %b\n"
+      "%d = load i32 shared %c\n%v = load i32 shared %d";
+  constexpr const char* kWaits = "%g = load i32 global $data";
+  const struct {
+    const char *loads, *between;
+    const char* skipped;
+    int ends;
+  } kCases[] = {
+      {kOne, kWaits, "", 2},
+      {kGuarded, kWaits, "", 2},
+      {kOne, kWaits, "pace-gangs", 1},
+      {kMany, kWaits, "", 1},
+      {kOne, "%g = mul i32 %n, %n", "", 1},
+      {kOne, "%g = load i32 global $data\nbarrier i32:0, i32:0", "", 2},
+  };
+  for (const auto& row : kCases) {
+    const auto plan = plan_of(fmt::format("barrier i32:0, i32:0\n{}\n{}\n%s = add i32 %v, %g\n"
+                                          "store shared $thread_x, %s\nexit",
+                                          row.loads, row.between),
+                              {.facts = {{128}}, .skipped = row.skipped});
+    const ir::Function& kernel = plan->module.functions[0];
+    int ends = 0;
+    for (ir::BlockId block = 0; block < kernel.blocks.size(); ++block)
+      ends += kernel.terminator(block).op == ir::Op::next_region ? 1 : 0;
+    EXPECT_EQ(ends, row.ends) << print(*plan);
+  }
+}
+
 TEST(Pipeline, RefusesToSkipWhatItDoesNotKnow) {
   EXPECT_THAT(
       [] { plan_of("exit", {.skipped = "inline,close-loops"}); },
