@@ -23,12 +23,9 @@ struct Half {
 // bfloat16.
 struct Brain {
   Brain() = default;
-  explicit Brain(float value) {
-    const auto whole = std::bit_cast<std::uint32_t>(value);
-    bits = std::isnan(value) ? 0x7fff : (whole + 0x7fff + ((whole >> 16) & 1)) >> 16;
-  }
+  explicit Brain(float value) : bits(exec::to_bfloat(value)) {}
 
-  explicit operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+  explicit operator float() const { return exec::from_bfloat(bits); }
 
   std::uint16_t bits = 0;
 };

@@ -373,9 +373,17 @@ TEST(Convert, BetweenFloats) {
                                                                  << 16;
               });
   }
-  table.add("cvt.rna.tf32.f32", kind_of(kF32), {kind_of(kF32)}, [](const Args& x) {
-    // A nudge outward, too small to reach the next f32, sends ties away from zero.
-    return Format{"tf32", 8, 10}.encode(kF32.decode(x[0]) * (1 + 0x1p-40)) << 13;
+  static constexpr Format kTf32{"tf32", 8, 10};
+  const auto to_tf32 = [&](std::string_view modifiers, Round round, double (*adjust)(double)) {
+    table.add(format("cvt.{}.tf32.f32", modifiers), kind_of(kF32), {kind_of(kF32)},
+              [=](const Args& x) { return kTf32.encode(adjust(kF32.decode(x[0])), round) << 13; });
+  };
+  // A nudge outward, too small to reach the next f32, sends ties away from zero.
+  to_tf32("rna", Round::rn, [](double value) { return value * (1 + 0x1p-40); });
+  to_tf32("rn", Round::rn, [](double value) { return value; });
+  to_tf32("rz.relu", Round::rz, [](double value) { return value <= 0 ? 0 : value; });
+  to_tf32("rn.satfinite", Round::rn, [](double value) {
+    return std::clamp(value, -kTf32.decode(kTf32.largest()), kTf32.decode(kTf32.largest()));
   });
   table.check();
 }

@@ -297,7 +297,11 @@ TEST(Atomic, EachOperationInEachSpace) {
                        {"add.f64", 1, 2, 3},
                        {"add.noftz.f16", 1, 2, 3},
                        {"add.noftz.f16", kF16.encode(2048), kF16.encode(3), kF16.encode(2052)},
-                       {"add.noftz.f16x2", 0x7bff3c00, 0x7bffbc00, 0x7c000000}};
+                       {"add.noftz.f16x2", 0x7bff3c00, 0x7bffbc00, 0x7c000000},
+                       {"add.noftz.bf16", 1, 2, 3},
+                       {"add.noftz.bf16", kBf16.encode(256), kBf16.encode(3), kBf16.encode(260)},
+                       {"add.noftz.bf16", kBf16.encode(256), kBf16.encode(1), kBf16.encode(256)},
+                       {"add.noftz.bf16x2", 0x7f7f3f80, 0x7f7fbf80, 0x7f800000}};
   for (const auto& [space, modifier] :
        {std::pair("global", ".global.acq_rel.sys"), {"shared", ".shared.cta"}, {"shared", ""}}) {
     // Each row sets a bit of %v if it goes wrong.

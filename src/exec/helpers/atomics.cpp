@@ -17,8 +17,14 @@ T& aligned_at(abi::Block& block, std::uint64_t address) {
   return *host_address<T>(address);
 }
 
+// An f32 has enough bits that rounding twice changes nothing.
+std::uint16_t add_half(std::uint16_t a, std::uint16_t b, bool is_bfloat) {
+  return is_bfloat ? to_bfloat(from_bfloat(a) + from_bfloat(b))
+                   : to_half(from_half(a) + from_half(b));
+}
+
 template <class Word>
-void add_halves(abi::Block& block, std::uint32_t lanes, const Row* in, Row& out) {
+void add_halves(abi::Block& block, std::uint32_t lanes, bool is_bfloat, const Row* in, Row& out) {
   for_each_lane(lanes, [&](unsigned lane) {
     const std::atomic_ref<Word> word(aligned_at<Word>(block, in[0].u64[lane]));
     Word old = word.load(std::memory_order_relaxed);
@@ -26,8 +32,7 @@ void add_halves(abi::Block& block, std::uint32_t lanes, const Row* in, Row& out)
     do {
       sum = 0;
       for (unsigned shift = 0; shift < 8 * sizeof(Word); shift += 16)
-        sum |= Word{to_half(from_half(old >> shift) + from_half(in[1].u32[lane] >> shift))}
-               << shift;
+        sum |= Word{add_half(old >> shift, in[1].u32[lane] >> shift, is_bfloat)} << shift;
     } while (!word.compare_exchange_weak(old, sum));
     out.u32[lane] = old;
   });
@@ -35,14 +40,14 @@ void add_halves(abi::Block& block, std::uint32_t lanes, const Row* in, Row& out)
 
 }  // namespace
 
-void atomic_add_f16(abi::Block& block, std::uint32_t lanes, std::uint64_t, const Row* in,
+void atomic_add_f16(abi::Block& block, std::uint32_t lanes, std::uint64_t is_bfloat, const Row* in,
                     Row* out) {
-  add_halves<std::uint16_t>(block, lanes, in, *out);
+  add_halves<std::uint16_t>(block, lanes, is_bfloat != 0, in, *out);
 }
 
-void atomic_add_f16x2(abi::Block& block, std::uint32_t lanes, std::uint64_t, const Row* in,
-                      Row* out) {
-  add_halves<std::uint32_t>(block, lanes, in, *out);
+void atomic_add_f16x2(abi::Block& block, std::uint32_t lanes, std::uint64_t is_bfloat,
+                      const Row* in, Row* out) {
+  add_halves<std::uint32_t>(block, lanes, is_bfloat != 0, in, *out);
 }
 
 // One worker runs all the threads that can see shared memory, so this needs no atomic.

@@ -1,4 +1,4 @@
-// IEEE 754 binary16, without help from the processor or the compiler.
+// IEEE 754 binary16 and bfloat16, without help from the processor or the compiler.
 #pragma once
 
 #include <bit>
@@ -26,6 +26,16 @@ inline std::uint16_t to_half(float value) {
   if (size < 0x1p-14F) return sign | (std::bit_cast<std::uint32_t>(size + 0.5F) & 0x7ff);
   const std::uint32_t bits = std::bit_cast<std::uint32_t>(size) - (112U << 23);
   return sign | ((bits + 0xfff + ((bits >> 13) & 1)) >> 13);
+}
+
+inline float from_bfloat(std::uint16_t bits) {
+  return std::bit_cast<float>(std::uint32_t{bits} << 16);
+}
+
+// Rounds to nearest even.
+inline std::uint16_t to_bfloat(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  return std::isnan(value) ? 0x7fff : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
 }
 
 }  // namespace heddle::exec

@@ -106,8 +106,12 @@ void convert_to_pair(Context& c) {
 
 void convert_to_tf32(Context& c) {
   constexpr std::uint32_t kLastPlace = 0x2000;
-  const Val value = c.source(1, Type::f32);
-  Val bits = (as_integer(value) + kLastPlace / 2) & ~(kLastPlace - 1);
+  Val value = c.source(1, Type::f32);
+  if (c.has("relu")) value = rectify(value);
+  Val bits = as_integer(value);
+  if (c.has("rna")) bits = bits + kLastPlace / 2;
+  if (c.has("rn")) bits = bits + (((bits >> 13) & 1) + (kLastPlace / 2 - 1));
+  bits = bits & ~(kLastPlace - 1);
   if (c.has("satfinite")) {
     const Val largest = bits - kLastPlace;
     bits = select(eq(bits & 0x7fffffff, 0x7f800000), largest, bits);

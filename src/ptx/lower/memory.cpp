@@ -235,7 +235,7 @@ void atomic(Context& c) {
   if (c.has("noftz")) {
     const Val arguments[] = {c.generic(access), operands[0]};
     old = c.invoke(Op::helper, c.type().count == 1 ? "atomic_add_f16" : "atomic_add_f16x2",
-                   arguments, {&operands[0].type, 1})[0];
+                   arguments, {&operands[0].type, 1}, c.type().element() == "bf16" ? 1 : 0)[0];
   } else if (access.space == Space::generic && c.type().name == "f32") {
     // How subnormals are treated depends on the space.
     const ir::Variable result = c.add_variable(Type::f32);
