@@ -5,6 +5,7 @@
 
 #include "agent/agent.h"
 #include "base/os/large_stack.h"
+#include "base/settings.h"
 #include "exec/helpers.h"
 #include "program/announce.h"
 #include "program/compile.h"
@@ -41,6 +42,24 @@ std::vector<Executable::Integer> integers_of(const ir::Module& module,
   return integers;
 }
 
+// A program picks its kernels by the device's compute capability, and libraries compile a kernel to
+// nothing for the targets that would not pick it. A GPU refuses all PTX for a newer target.
+Status check_not_compiled_out(const ptx::Kernel& kernel, const ir::Module& lowered) {
+  const auto does_nothing = [](const ir::Instr& instr) {
+    using enum ir::Op;
+    return instr.op == ret || instr.op == exit || instr.op == jump || instr.op == constant ||
+           instr.op == special;
+  };
+  if (kernel.parameters.empty() || !std::ranges::all_of(lowered.functions[0].instrs, does_nothing))
+    return {};
+  HEDDLE_TRY(const unsigned arch, settings::arch());
+  if (kernel.arch <= arch) return {};
+  return fail(Errc::not_supported,
+              "kernel {} is empty in the PTX for sm_{}, and there is none for this device; try "
+              "another --arch, or rebuild with -gencode arch=compute_{},code=compute_{}",
+              display_name(kernel), kernel.arch, arch, arch);
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Executable>> Executable::make(const ptx::Program& program,
@@ -48,6 +67,7 @@ Result<std::unique_ptr<Executable>> Executable::make(const ptx::Program& program
                                                      std::uint32_t stack_bytes,
                                                      abi::Probes probes) {
   HEDDLE_TRY(ir::Module lowered, program.lower(kernel, stack_bytes, probes));
+  HEDDLE_CHECK(check_not_compiled_out(kernel, lowered));
   auto made = std::make_unique<Executable>();
   made->name = display_name(kernel);
   made->block = block;

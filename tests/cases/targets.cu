@@ -1,5 +1,5 @@
 // Built for several targets. Prints what the device reports and which PTX runs, or launches a
-// kernel that needs sm_90 and prints the error.
+// kernel that needs sm_90, or is compiled out for it, and prints the error.
 #include "support.cuh"
 
 #if __CUDA_ARCH__ >= 900
@@ -16,11 +16,19 @@ __global__ void report(int* out) {
 __global__ void cluster() { NEWER("barrier.cluster.arrive;"); }
 __global__ void bulk() { NEWER("cp.async.bulk.commit_group;"); }
 __global__ void wgmma() { NEWER("wgmma.fence.sync.aligned;"); }
+__global__ void older(int* out) {
+#if __CUDA_ARCH__ < 900
+  *out = 1;
+#endif
+}
+__global__ void idle() {}
 
-template <void (*kKernel)()>
+template <auto kKernel, auto... kArguments>
 void launch() {
   CHECK(*run(report, 1, 1) != 0);
-  kKernel<<<1, 128>>>();
+  idle<<<1, 1>>>();
+  OK(cudaGetLastError());
+  kKernel<<<1, 128>>>(kArguments...);
   std::puts(cudaGetErrorName(cudaGetLastError()));
   EXPECT(cudaDeviceSynchronize(), cudaErrorLaunchFailure);
   OK(cudaDeviceReset());
@@ -38,5 +46,6 @@ int main(int argc, char** argv) {
                   {CASE(versions),
                    {"cluster", launch<cluster>},
                    {"bulk", launch<bulk>},
-                   {"wgmma", launch<wgmma>}});
+                   {"wgmma", launch<wgmma>},
+                   {"older", launch<older, nullptr>}});
 }
