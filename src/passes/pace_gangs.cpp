@@ -31,8 +31,12 @@ bool loads_shared(const Instr& instr) {
 bool loads_global(const Instr& instr) {
   return instr.op == Op::load && (instr.space == Space::global || instr.space == Space::generic);
 }
+// A warp does not wait for these.
+bool stores_global(const Instr& instr) {
+  return instr.op == Op::store && instr.space == Space::global;
+}
 bool takes_time(const Instr& instr) {
-  return loads_global(instr) || info(instr.op).effect == Effect::write;
+  return loads_global(instr) || (info(instr.op).effect == Effect::write && !stores_global(instr));
 }
 
 // If `block` branches round one block, as for `lane < warps ? sums[lane] : 0`: that block, and the
@@ -52,11 +56,12 @@ std::optional<std::pair<BlockId, BlockId>> find_detour(const Function& kernel,
 
 // The point after the few shared loads that come first from `at`. Every thread at `at` gets there.
 std::optional<Point> skip_early_loads(const Function& kernel, const Graph& predecessors, Point at) {
-  std::optional<Point> after;
+  std::optional<Point> after, before_store;
   unsigned loads = 0;
   while (loads <= kMaxEarlyLoads) {
     const Instr& instr = kernel[kernel.blocks[at.block].instrs[at.place++]];
     if (takes_time(instr)) return after;
+    if (stores_global(instr) && !before_store) before_store = after;
     if (loads_shared(instr)) {
       ++loads;
       after = at;
@@ -67,12 +72,13 @@ std::optional<Point> skip_early_loads(const Function& kernel, const Graph& prede
     const unsigned before = loads;
     for (const Value value : kernel.blocks[way->first].instrs) {
       if (takes_time(kernel[value])) return after;
+      if (stores_global(kernel[value]) && !before_store) before_store = after;
       loads += loads_shared(kernel[value]) ? 1 : 0;
     }
     at = {way->second, phis_of(kernel, way->second).size()};
     if (loads != before) after = at;
   }
-  return std::nullopt;
+  return before_store;
 }
 
 // Whether a global load and then a shared store may come before the next barrier.

@@ -45,11 +45,12 @@ class Cases(unittest.TestCase):
                 self.assertIn("warps run as vectors", log)
 
     def test_a_race_that_a_gpus_timing_hides_stays_hidden_from_all_but_check(self) -> None:
-        self.assertEqual(run("timing", "totals").stdout, "ok\n")
-        self.assertNotEqual(
-            run("timing", "totals", options="--skip-passes pace-gangs").returncode, 0
-        )
-        self.assertIn("race", run("timing", "totals", tool="check").stderr)
+        for case in ("totals", "tiles"):
+            with self.subTest(case):
+                self.assertEqual(run("timing", case).stdout, "ok\n")
+                unpaced = run("timing", case, options="--skip-passes pace-gangs")
+                self.assertNotEqual(unpaced.returncode, 0)
+                self.assertIn("race", run("timing", case, tool="check").stderr)
 
     def test_arch_chooses_the_capability_and_the_ptx(self) -> None:
         for arch, ptx in (("5.2", 800), ("8.0", 800), ("8.6", 860), ("8.9", 860)):
