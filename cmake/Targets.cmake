@@ -11,7 +11,7 @@ endfunction()
 # heddle_library(NAME dependency...): the static library heddle_NAME, of every source in this folder.
 function(heddle_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  list(FILTER sources EXCLUDE REGEX /os/windows/[^/]*$)
+  list(FILTER sources EXCLUDE REGEX /src/base/os/windows/)
   add_library(heddle_${name} STATIC ${sources})
   target_include_directories(heddle_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(heddle_${name} PUBLIC ${ARGN})

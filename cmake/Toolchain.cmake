@@ -1,13 +1,4 @@
-# Language level, warnings and output folders, for every target.
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
-endif()
-set(CMAKE_CXX_FLAGS_RELEASE "-O2")
-
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Options and output folders, for every target on Linux.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
@@ -29,9 +20,8 @@ set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 # unlike an RPATH, would hide the program's RPATH and pick the system's.
 string(APPEND CMAKE_SHARED_LINKER_FLAGS " -Wl,--disable-new-dtags")
 
-option(HEDDLE_WERROR "Treat compiler warnings as errors" OFF)
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
-                    -ffunction-sections -fdata-sections $<$<BOOL:${HEDDLE_WERROR}>:-Werror>)
+set(HEDDLE_SYSTEM_OPTIONS -ffunction-sections -fdata-sections)
+include(${CMAKE_CURRENT_LIST_DIR}/Common.cmake)
 add_link_options(-Wl,--gc-sections)
 if(HEDDLE_SANITIZE)
   set(HEDDLE_SANITIZER_OPTIONS -fsanitize=${HEDDLE_SANITIZE} -fno-sanitize-recover=undefined

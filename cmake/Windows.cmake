@@ -1,5 +1,5 @@
-# The build for Windows, with MinGW-w64. It has the layers that need no device, and leaves all that
-# a user needs in bin. The 32-bit build lies in a folder of the 64-bit one, and fills bin/x86.
+# The build for Windows, with MinGW-w64. It leaves all that a user needs in bin. The 32-bit build
+# lies in a folder of the 64-bit one, and fills bin/x86.
 if(CMAKE_SIZEOF_VOID_P EQUAL 8)
   set(HEDDLE_TARGET win64)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
@@ -14,21 +14,12 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 set(CMAKE_SHARED_LIBRARY_PREFIX "")
 set(CMAKE_SHARED_MODULE_PREFIX "")
 
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
-endif()
-set(CMAKE_CXX_FLAGS_RELEASE "-O2")
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(HEDDLE_SYSTEM_OPTIONS -Wno-attributes ${narrow_options})
+include(cmake/Common.cmake)
 set(CMAKE_CXX_USE_RESPONSE_FILE_FOR_INCLUDES OFF)
-option(HEDDLE_WERROR "Treat compiler warnings as errors" OFF)
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-attributes
-                    ${narrow_options} $<$<BOOL:${HEDDLE_WERROR}>:-Werror>)
 # GCC 12 finds these in MinGW's and its own headers, where there are none.
 add_compile_options($<$<CONFIG:Release>:-Wno-array-bounds>)
-add_compile_definitions(_WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN HEDDLE_NO_DEVICE
-                        HEDDLE_VERSION="${PROJECT_VERSION}")
+add_compile_definitions(_WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN HEDDLE_VERSION="${PROJECT_VERSION}")
 # A 32-bit export has no @N in its name.
 add_link_options(-static -s -Wl,--enable-stdcall-fixup)
 
@@ -50,7 +41,7 @@ include_directories(${src} ${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${generated} ${PROJECT_BINARY_DIR}/include ${packages}/Library/include)
 
 heddle_generate(driver api/cuda_types.h api/cuda.h api/records.h api/call_table.cpp api/exports.cpp
-                api/exports.def local/handlers.h)
+                api/exports.def local/handlers.h local/dispatch.cpp)
 heddle_generate(schema marshal/types.h marshal/call_ids.h marshal/schema.cpp marshal/exports.cpp)
 
 # Most of a file's time would go into these headers. Compiling a folder as one unit is no help here:
@@ -60,9 +51,9 @@ target_precompile_headers(heddle_headers PRIVATE <algorithm> <atomic> <chrono> <
   <deque> <functional> <map> <memory> <mutex> <set> <span> <sstream> <unordered_map> <vector>
   ${src}/base/result.h)
 
-# heddle_part(NAME pattern... [EXCEPT name...] [USES library...]): a static library of those sources.
+# heddle_part(NAME [OBJECT] pattern... [EXCEPT name...] [USES library...]): a library of those sources.
 function(heddle_part name)
-  cmake_parse_arguments(part "" "" "EXCEPT;USES" ${ARGN})
+  cmake_parse_arguments(part OBJECT "" "EXCEPT;USES" ${ARGN})
   foreach(pattern IN LISTS part_UNPARSED_ARGUMENTS)
     set(found ${pattern})
     if(NOT IS_ABSOLUTE ${pattern})
@@ -73,7 +64,11 @@ function(heddle_part name)
   foreach(excepted IN LISTS part_EXCEPT)
     list(FILTER sources EXCLUDE REGEX "/${excepted}\\.cpp$")
   endforeach()
-  add_library(heddle_${name} STATIC ${sources})
+  if(part_OBJECT)
+    add_library(heddle_${name} OBJECT ${sources})
+  else()
+    add_library(heddle_${name} STATIC ${sources})
+  endif()
   target_precompile_headers(heddle_${name} REUSE_FROM heddle_headers)
   target_link_libraries(heddle_${name} PUBLIC ${part_USES})
   add_dependencies(heddle_${name} heddle_driver_generated heddle_schema_generated)
@@ -87,7 +82,7 @@ function(heddle_dll name)
   target_precompile_headers(${name} REUSE_FROM heddle_headers)
 endfunction()
 
-heddle_part(base base/* base/os/windows/* USES heddle_headers ntdll ws2_32)
+heddle_part(base base/* base/os/aligned_range base/os/windows/* USES heddle_headers ntdll ws2_32)
 # See utf8_paths.cpp. libstdc++ asks for it too, after our libraries have been searched.
 set(conversion _ZNKSt7codecvtIwciE5do_inERiPKcS3_RS3_PwS5_RS5_)
 set_source_files_properties(${src}/base/os/windows/utf8_paths.cpp PROPERTIES
@@ -105,7 +100,7 @@ else()
 endif()
 
 heddle_part(api api/* ${generated}/api/call_table.cpp USES heddle_base)
-heddle_part(ptx ptx/* ship/windows/no_lowering USES heddle_base ${compression})
+heddle_part(ptx ptx/* USES heddle_base ${compression})
 heddle_part(marshal marshal/* ${generated}/marshal/schema.cpp ${generated}/marshal/exports.cpp
             USES heddle_api heddle_ptx)
 heddle_part(trace trace/* EXCEPT addresses compare extract player.* replay ${not_shown}
@@ -138,6 +133,20 @@ if(HEDDLE_TARGET STREQUAL win64)
     set(exports ${generated}/cudart/exports_${major})
     heddle_dll(${name} ${exports}.cpp ${exports}.def USES heddle_cudart)
   endforeach()
+
+  # What the device has for Windows alone is compiled with or without an LLVM.
+  heddle_part(device_system base/os/windows/device/* USES heddle_base synchronization)
+  heddle_part(device_entry OBJECT ship/windows/device/* EXCEPT no_destructors)
+  heddle_part(jit_exit OBJECT ship/windows/device/no_destructors)
+endif()
+
+if(LLVM_DIR AND HEDDLE_TARGET STREQUAL win64)
+  include(cmake/WindowsDevice.cmake)
+else()
+  target_sources(heddle_ptx PRIVATE ${src}/ship/windows/no_lowering.cpp)
+  set_source_files_properties(${src}/ptx/forms.cpp PROPERTIES COMPILE_DEFINITIONS HEDDLE_NO_DEVICE)
+  file(REMOVE ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/heddle-device.dll
+       ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/heddle-jit.dll)
 endif()
 
 if(HEDDLE_BUILD_TESTS)

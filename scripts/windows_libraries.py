@@ -21,6 +21,9 @@ NAMES = {
     "zstd.dll": "zstd.dll",
     "lz4.dll": "lz4.dll",
 }
+# Microsoft's redistributable may not be passed on. The few C functions that these take from it are
+# also in the C library that comes with Windows 10.
+IMPORTS = {**NAMES, "VCRUNTIME140.dll": "ucrtbase.dll\0\0\0\0"}
 
 
 def fetch(folder: Path) -> None:
@@ -35,7 +38,7 @@ def fetch(folder: Path) -> None:
         shutil.copytree(licences, staged / "licenses" / package["name"], dirs_exist_ok=True)
     for file, name in NAMES.items():
         contents = (folder / "Library/bin" / file).read_bytes()
-        for old, new in NAMES.items():
+        for old, new in IMPORTS.items():
             contents = contents.replace(f"{old}\0".encode(), f"{new}\0".encode())
         (staged / name).write_bytes(contents)
     staged.rename(folder / "ship")

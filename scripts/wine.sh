@@ -16,7 +16,7 @@ apt=(apt-get -qq -o APT::Architectures::=amd64 -o APT::Architectures::=i386 -o A
 # What console programs and OpenSSL load.
 parts=(./usr/share/wine/nls '*-unix/'{bcrypt,crypt32,ntdll,win32u,ws2_32}.so
        '*-windows/'{advapi32,apisetschema,bcrypt,crypt32,gdi32,imm32,kernel32,kernelbase}.dll
-       '*-windows/'{msvcrt,ntdll,rpcrt4,rsaenh,sechost,ucrtbase,user32,vcruntime140,version}.dll
+       '*-windows/'{msvcrt,ntdll,rpcrt4,rsaenh,sechost,ucrtbase,user32,version}.dll
        '*-windows/'{win32u.dll,ws2_32.dll,conhost.exe})
 for package in apt/libwine_*.deb; do
   dpkg-deb --fsys-tarfile "$package" | tar -x --wildcards "${parts[@]}"

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "abi/limits.h"
+#include "base/os/environment.h"
 #include "base/os/threads.h"
 #include "core/device_view.h"
 #include "core/monitor.h"
@@ -86,7 +87,8 @@ Status drain_all() {
 }
 
 void flush_all_output() {
-  if (!Platform::check()) return;  // a forked child must not repeat its parent's output
+  if (!Platform::check()) return;    // a forked child must not repeat its parent's output
+  if (os::is_last_thread()) return;  // the locks may be held for good
   auto& all = immortal<AllContexts>();
   const std::scoped_lock lock(all.mutex);
   for (Context* context : all.contexts) context->flush_output();
@@ -178,7 +180,7 @@ exec::Services& Context::services() {
   if (exec::Services* ready = services_.load(std::memory_order_acquire)) return *ready;
   const std::scoped_lock lock(mutex_);
   if (services_ == nullptr) {
-    [[maybe_unused]] static const int kRegistered = std::atexit(flush_all_output);
+    [[maybe_unused]] static const bool kRegistered = (os::at_exit(flush_all_output), true);
     all_services_.push_back(program::make_services(
         {limit(Limit::heap_bytes), limit(Limit::printf_bytes), view_of(*this)}));
     services_ = all_services_.back().get();

@@ -1,7 +1,6 @@
 #include "core/device.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/os/environment.h"
 #include "base/os/host.h"
@@ -141,7 +140,8 @@ Status Platform::initialize() {
   if (instance_ != nullptr) return {};
   HEDDLE_CHECK(settings::validate());
   HEDDLE_TRY(std::vector<Identity> devices, all_devices());
-  if (const char* list = std::getenv("CUDA_VISIBLE_DEVICES")) {
+  if (os::is_in_environment("CUDA_VISIBLE_DEVICES")) {
+    const std::string list = os::environment("CUDA_VISIBLE_DEVICES");
     devices = select_devices(devices, list);
     if (devices.empty())
       return fail(Errc::no_device, "CUDA_VISIBLE_DEVICES is '{}', which hides every device", list);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/os/names.h"
+
 namespace heddle::core {
 namespace {
 
@@ -62,7 +64,7 @@ Result<std::shared_ptr<ProgramData>> ProgramData::make(const ptx::Program& progr
   HEDDLE_TRY(copy->data_,
              zeroed(device, bytes, program.data_alignment(), managed || bytes >= kOwnPagesFrom));
   program.initialize(copy->data());
-  if (managed && managed_file != nullptr)
+  if (managed && managed_file != nullptr && !os::kIsWindows)
     HEDDLE_CHECK(share_managed(program, copy->data(), *managed, *managed_file));
   for (const ptx::Variable& variable : program.variables()) {
     if (variable.kind != VariableKind::managed || variable.bytes == 0) continue;
@@ -156,8 +158,12 @@ Result<std::shared_ptr<Module>> Library::module(Context& context) {
 
   std::shared_ptr<ProgramData> data = first_data_taken_ ? nullptr : first_data_;
   if (!data) {
+    if (os::kIsWindows && first_data_)
+      return Error{Errc::not_supported,
+                   "on Windows, __managed__ variables serve only the first context that uses them; "
+                   "allocate them with cudaMallocManaged, or use a device on Linux with --remote"};
     HEDDLE_TRY(data, ProgramData::make(*program_, context.device(), &managed_file_));
-    if (managed_file_ && !first_data_) first_data_ = data;
+    if (!first_data_ && managed_start(*program_)) first_data_ = data;
   }
   first_data_taken_ = true;
   HEDDLE_TRY(auto module, Module::load(context, program_, std::move(data), handle()));

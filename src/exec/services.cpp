@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <bit>
 #include <cstdio>
-#include <cstdlib>
+
+#include "base/os/libc.h"
 
 namespace heddle::exec {
 
 Services::~Services() {
   write_output();
-  for (const auto& [memory, bytes] : heap_) std::free(memory);
+  for (const auto& [memory, bytes] : heap_) os::free_aligned(memory);
 }
 
 void* Services::allocate(std::size_t bytes, std::size_t alignment, std::size_t margin) {
@@ -18,7 +19,7 @@ void* Services::allocate(std::size_t bytes, std::size_t alignment, std::size_t m
   alignment = std::max<std::size_t>(alignment, 16);
   bytes = std::max(alignment, (bytes + alignment - 1) / alignment * alignment);
   margin = (margin + alignment - 1) / alignment * alignment;
-  void* memory = bytes <= heap_left_ ? std::aligned_alloc(alignment, bytes + margin) : nullptr;
+  void* memory = bytes <= heap_left_ ? os::allocate_aligned(alignment, bytes + margin) : nullptr;
   if (memory == nullptr) return nullptr;
   heap_.emplace(memory, bytes);
   heap_left_ -= bytes;
@@ -30,7 +31,7 @@ bool Services::release(void* memory) {
   const auto entry = heap_.extract(memory);
   if (entry.empty()) return memory == nullptr;
   heap_left_ += entry.mapped();
-  std::free(memory);
+  os::free_aligned(memory);
   return true;
 }
 

@@ -14,8 +14,7 @@ class Stack {
   Status create(std::size_t bytes, unsigned colour) {
     if (top_ != nullptr) return {};
     HEDDLE_TRY(memory_, os::Reservation::make(kGuardBytes + bytes));
-    HEDDLE_CHECK(memory_.commit(kGuardBytes, bytes));
-    top_ = memory_.data() + memory_.size() - (std::size_t{colour} * 1216);
+    HEDDLE_TRY(top_, os::commit_stack(memory_, kGuardBytes, std::size_t{colour} * 1216));
     return {};
   }
 

@@ -53,7 +53,6 @@ class Backend {
 // Comes before the PTX name in the symbol of a function that a kernel calls.
 inline constexpr const char* kDevicePrefix = "device.";
 
-inline constexpr const char* kLibrary = "libheddle-jit.so";
 inline constexpr const char* kFactory = "heddle_backend";
 using Factory = Backend*();
 

@@ -8,22 +8,37 @@
 #include <cstring>
 #include <mutex>
 
+#include "base/os/libc.h"
+#include "base/os/names.h"
+
 namespace heddle::jit {
 namespace {
 
 namespace orc = llvm::orc;
+
+template <auto kFunction, class Value, class... Arguments>
+HEDDLE_ELF_CONVENTION Value relay(Arguments... arguments) {
+  return kFunction(arguments...);
+}
+
+// LLVM calls the C library as on Linux, whatever the system.
+template <auto kFunction, class Value, class... Arguments>
+void* in_libc() {
+  return os::kIsWindows ? reinterpret_cast<void*>(&relay<kFunction, Value, Arguments...>)
+                        : reinterpret_cast<void*>(kFunction);
+}
 
 // What LLVM calls where the processor has no instruction.
 void* find_in_libc(std::string_view name) {
   using Single = float (*)(float);
   using Double = double (*)(double);
   static const std::pair<std::string_view, void*> kRoutines[] = {
-      {"memcpy", reinterpret_cast<void*>(&std::memcpy)},
-      {"memmove", reinterpret_cast<void*>(&std::memmove)},
-      {"memset", reinterpret_cast<void*>(&std::memset)},
+      {"memcpy", in_libc<&std::memcpy, void*, void*, const void*, std::size_t>()},
+      {"memmove", in_libc<&std::memmove, void*, void*, const void*, std::size_t>()},
+      {"memset", in_libc<&std::memset, void*, void*, int, std::size_t>()},
 #define HEDDLE_BOTH(name)                                 \
-  {#name, reinterpret_cast<void*>(Double{::name})}, {     \
-    #name "f", reinterpret_cast<void*>(Single{::name##f}) \
+  {#name, in_libc<Double{::name}, double, double>()}, {   \
+    #name "f", in_libc<Single{::name##f}, float, float>() \
   }
       HEDDLE_BOTH(floor),
       HEDDLE_BOTH(ceil),

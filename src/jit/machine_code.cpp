@@ -9,6 +9,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/os/names.h"
 #include "jit/emitter.h"
 
 namespace heddle::jit {
@@ -74,6 +75,22 @@ Result<std::string> write_code(llvm::Module& module, llvm::TargetMachine& machin
   return std::string(bytes.begin(), bytes.end());
 }
 
+// The entry and the routines are called in Windows's way. There, a stack grows a page at a time,
+// and nothing below its pointer is safe.
+void fit_to_windows(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    if (function.isIntrinsic()) continue;
+    if (!function.isDeclaration()) {
+      function.addFnAttr("probe-stack", "inline-asm");
+      function.addFnAttr(llvm::Attribute::NoRedZone);
+    }
+    if (function.hasLocalLinkage()) continue;
+    function.setCallingConv(llvm::CallingConv::Win64);
+    for (llvm::User* call : function.users())
+      llvm::cast<llvm::CallInst>(call)->setCallingConv(llvm::CallingConv::Win64);
+  }
+}
+
 Status optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
@@ -103,6 +120,7 @@ Result<Compiled> generate(const passes::Plan& plan, const Target& target, Stage 
   module.setDataLayout(machine->createDataLayout());
   Compiled compiled{.remarks = plan.remarks};
   compiled.traits = emit_module(module, plan, target, compiled.remarks);
+  if (os::kIsWindows) fit_to_windows(module);
   llvm::raw_string_ostream text(compiled.output);
   if (stage != Stage::llvm && llvm::verifyModule(module, &text))
     return fail(Errc::unknown, "internal error: bad LLVM IR: {}", compiled.output.substr(0, 400));

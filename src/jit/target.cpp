@@ -7,6 +7,8 @@
 #include <set>
 #include <vector>
 
+#include "base/os/names.h"
+
 namespace heddle::jit {
 
 namespace {
@@ -15,7 +17,9 @@ Result<Target> make_target(Isa isa, const std::string& cpu, const llvm::StringMa
   const auto has = [&](std::initializer_list<const char*> names) {
     return std::ranges::all_of(names, [&](const char* name) { return host.lookup(name); });
   };
-  Target target{.triple = llvm::sys::getProcessTriple(), .cpu = cpu};
+  // Windows gets the code that Linux does, in ELF objects; see fit_to_windows().
+  Target target{.triple = os::kIsWindows ? "x86_64-pc-linux-gnu" : llvm::sys::getProcessTriple(),
+                .cpu = cpu};
   target.avx2 = has({"avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"});
   target.avx512 = target.avx2 && has({"avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512cd"});
   if ((isa == Isa::avx512 && !target.avx512) || (isa == Isa::avx2 && !target.avx2))

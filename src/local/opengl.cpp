@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/os/library.h"
+#include "base/os/names.h"
 #include "local/textures.h"
 
 namespace heddle::local {
@@ -183,6 +184,9 @@ class OpenGl::Scratch {
 };
 
 Result<OpenGl> OpenGl::current() {
+  if (os::kIsWindows)
+    return Error{Errc::not_supported,
+                 "nothing is shared with OpenGL on Windows; copy the data through host memory"};
   for (const WindowSystem& system : kWindowSystems) {
     OpenGl gl;
     const auto current =

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "base/os/names.h"
 #include "core/virtual_memory.h"
 #include "local/common.h"
 
@@ -46,7 +47,7 @@ Status describe(void* data, CUpointer_attribute attribute, const core::Allocatio
     case CU_POINTER_ATTRIBUTE_IS_MANAGED: return give(data, unsigned{allocation.managed});
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return give(data, allocation.device);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-      return give(data, unsigned{allocation.kind == Kind::device});
+      return give(data, unsigned{allocation.kind == Kind::device && !os::kIsWindows});
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR: return give(data, allocation.data);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:

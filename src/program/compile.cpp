@@ -7,6 +7,7 @@
 #include "base/os/file.h"
 #include "base/os/large_stack.h"
 #include "base/os/library.h"
+#include "base/os/names.h"
 #include "base/settings.h"
 #include "ir/text.h"
 #include "program/announce.h"
@@ -24,7 +25,7 @@ const Result<Loaded>& loaded() {
   // Never destroyed: kernels may be compiled from exit handlers.
   static const auto* const once = new Result<Loaded>([]() -> Result<Loaded> {
     const Result<void*> factory =
-        os::load_symbol(os::library_folder() + "/" + jit::kLibrary, jit::kFactory);
+        os::load_symbol(os::library_folder() + "/" + os::kJitLibrary, jit::kFactory);
     if (!factory)
       return fail(Errc::jit_compiler_not_found,
                   "cannot load the compiler ({}); install Heddle again", factory.error().message);

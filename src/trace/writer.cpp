@@ -53,8 +53,7 @@ Writer::Writer(const std::string& parent, const Start& start) {
   folder_ = *made;
   calls_.emplace(folder_ + "/" + kCallsFile);
   buffers_.emplace(folder_ + "/" + kBuffersFile);
-  const Status begun =
-      calls_->append(std::string(kMagic) + std::string(marshal::text_of(&kVersion, 4)));
+  const Status begun = calls_->append(std::string(kMagic).append(marshal::text_of(&kVersion, 4)));
   if (!begun) stop(begun.error());
   write(start);
 }

@@ -1,4 +1,4 @@
-# The programs that test_windows.py runs. They are linked as users' are: to the names of DLLs.
+# The programs that the tests run. They are linked as users' are: to the names of DLLs.
 set(here ${CMAKE_CURRENT_LIST_DIR})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
 
@@ -42,3 +42,10 @@ target_link_options(other_driver PRIVATE -Wl,--kill-at)
 foreach(target work linked user probe other_driver)
   add_dependencies(${target} heddle_driver_generated import_libraries)
 endforeach()
+
+if(HEDDLE_TARGET STREQUAL win64)
+  add_executable(device ${here}/device.cpp)
+  add_dependencies(device heddle_driver_generated)
+  add_executable(device_system ${here}/device_system.cpp)
+  target_link_libraries(device_system PRIVATE heddle_device_system)
+endif()

@@ -1,145 +1,36 @@
-"""heddle.exe and its DLLs, under Wine. scripts/windows.sh builds them and runs this."""
+"""heddle.exe and its DLLs, with a remote device or another driver."""
 
+import functools
 import json
 import os
 import re
 import shutil
 import signal
 import subprocess
-import tempfile
 import unittest
-import zipfile
 from pathlib import Path
 
-from faults import BUILD, LinkTest
+from faults import BUILD, LinkTest, wait_until
 
-SOURCE = Path(__file__).resolve().parents[2]
-WINDOWS = SOURCE / "build/windows"
-WINE = Path(os.environ["HEDDLE_TEST_WINE"])
-LOADERS = {64: WINE / "usr/lib/wine/wine64", 32: WINE / "usr/lib/wine/wine"}
-SYSTEM = r"C:\windows\system32"
-RUNTIMES = {"cudart64_110.dll": 11080, "cudart64_12.dll": 12090, "cudart64_13.dll": 13000}
-DECOY = 1234
-TOTAL = 4 * sum(range(1000))
-
-# LoadLibrary's variant, with its flags, and the name.
-LOADS = [
-    ("A", "{}.dll"),
-    ("W", "{}"),
-    ("W", "{!u}.Dll."),
-    ("A0", "{!u}.DLL"),
-    ("W800", "{}.dll"),
-    ("W", SYSTEM + r"\{}.dll"),
-    ("A8", SYSTEM + r"\{}.dll"),
-    ("W800", "c:/WINDOWS/System32/{!u}.dll"),
-    ("W", r".\{}.dll"),
-]
-LINKED = [["imports.exe"], ["delays.exe"], ["through_dll.exe"], ["probe.exe", "load_user"]]
-# All that the programs need of the registry: OpenSSL's source of random numbers.
-REGISTRY = r"""WINE REGISTRY Version 2
-#arch=win64
-
-[Software\\Microsoft\\Cryptography\\Defaults\\Provider Types\\Type 001]
-"Name"="Microsoft Strong Cryptographic Provider"
-
-[Software\\Microsoft\\Cryptography\\Defaults\\Provider\\Microsoft Strong Cryptographic Provider]
-"Image Path"="rsaenh.dll"
-"Type"=dword:00000001
-"""
-
-work = tempfile.TemporaryDirectory()
-ROOT = Path(work.name)
-PREFIX = ROOT / "prefix"
-INSTALLED = ROOT / "Program Files/heddle"
-ENVIRONMENT = {
-    "PATH": os.environ["PATH"],
-    "LC_ALL": "C.UTF-8",
-    "WINEPREFIX": str(PREFIX),
-    "WINEDEBUG": "-all",
-}
+from support import (
+    DECOY,
+    ENVIRONMENT,
+    INSTALLED,
+    LINKED,
+    LOADERS,
+    ROOT,
+    SOURCE,
+    SYSTEM,
+    TOTAL,
+    AnyDevice,
+    Wine,
+    loads,
+    windows,
+)
 
 
-def windows(path):
-    return "Z:" + str(path).replace("/", "\\")
-
-
-def setUpModule():
-    """Installs the zip, and puts decoys in the system's folder and beside the programs."""
-    unittest.addModuleCleanup(work.cleanup)
-    with zipfile.ZipFile(WINDOWS / "heddle-windows.zip") as archive:
-        archive.extractall(INSTALLED.parent)
-    # Wine would spend seconds, and a gigabyte, on copying its libraries and filling the registry.
-    # A program that does nothing takes the place of the one for that.
-    for system, processor in ("system32", "x86_64"), ("syswow64", "i386"):
-        libraries = WINE / f"usr/lib/{processor}-linux-gnu/wine/{processor}-windows"
-        shutil.copytree(libraries, PREFIX / "drive_c/windows" / system, copy_function=os.symlink)
-    shutil.copy(WINDOWS / "test/probe.exe", PREFIX / "drive_c/windows/system32/wineboot.exe")
-    (PREFIX / "system.reg").write_text(REGISTRY)
-    for bits, built, system in (64, WINDOWS, "system32"), (32, WINDOWS / "x86", "syswow64"):
-        programs = shutil.copytree(built / "test", ROOT / str(bits))
-        for name in "nvcuda.dll", *RUNTIMES:
-            for folder in programs, PREFIX / "drive_c/windows" / system:
-                shutil.copy(programs / "other_driver.dll", folder / name)
-    kernels = SOURCE / "tests/windows/kernels.cu"
-    for form in "fatbin", "ptx":
-        command = [os.environ["HEDDLE_TEST_NVCC"], f"-{form}", kernels, "-o", ROOT / form]
-        subprocess.run(command, check=True)
-    # Without it, each program would start a server of its own.
-    server = LOADERS[64].with_name("wineserver")
-    subprocess.run([server, "-p60"], env=ENVIRONMENT, check=True, stderr=subprocess.DEVNULL)
-    unittest.addModuleCleanup(subprocess.run, [server, "-k"], env=ENVIRONMENT, check=False)
-
-
-def loads(library):
-    stem = library.removesuffix(".dll")
-    for way, name in LOADS:
-        yield ["probe.exe", "load", way, name.replace("{!u}", stem.upper()).replace("{}", stem)]
-
-
-class Common:
-    """What both builds do. A 32-bit program that cannot start prints nothing, and gives 0."""
-
-    def setUp(self):
-        super().setUp()
-        self.programs = ROOT / str(self.bits)
-        self.launcher = INSTALLED / ("heddle.exe" if self.bits == 64 else "x86/heddle.exe")
-        self.other_bits = 96 - self.bits
-        self.trace = Path(tempfile.mkdtemp(dir=ROOT)) / "trace é世"
-
-    def wine(self, *words, stdin="", **variables):
-        return subprocess.run(
-            [LOADERS[self.bits], *words],
-            cwd=self.programs,
-            env={**ENVIRONMENT, **variables},
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=120,
-            check=False,
-        )
-
-    def heddle(self, *words, **options):
-        return self.wine(self.launcher, *words, **options)
-
-    def line(self, rest):
-        return f'"{windows(self.launcher)}" {rest}'
-
-    def traced(self, *words, **variables):
-        options = ["--driver", "system", "-o", windows(self.trace)]
-        return self.heddle("trace", *options, *words, **variables)
-
-    def on_linux(self, *words):
-        command = [BUILD / "bin/heddle", *words, self.trace]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
-
-    def assert_prints(self, result, stdout):
-        self.assertEqual((result.stdout, result.stderr, result.returncode), (stdout, "", 0))
-
-    def assert_fails(self, result, status, *parts):
-        self.assertEqual(result.returncode, status, result.stderr)
-        self.assertRegex(result.stderr, r"\Aheddle: .*\n\Z")
-        for part in parts:
-            self.assertIn(part, result.stderr)
+class Common(Wine):
+    """What both builds do."""
 
     def test_every_way_of_loading_reaches_our_driver(self):
         for words in [*loads("nvcuda.dll"), *([*each, "driver"] for each in LINKED)]:
@@ -219,7 +110,7 @@ class Common:
             ([], "name a command"),
             (["serve"], "no command 'serve'"),
             (["run"], "name a program"),
-            (["run", "--threads", "2", "probe"], "no option --threads"),
+            (["run", "--gdb", "probe"], "no option --gdb"),
             (["run", "--log"], "needs a value"),
             (["run", "--log=loud", "probe"], "off|error|info|debug"),
             (["trace", "probe"], "-o DIR"),
@@ -239,9 +130,14 @@ class Common:
         self.assert_fails(self.heddle("run", "probe"), 125, "nvcuda.dll is missing")
 
     def test_without_a_device_the_way_out_is_named(self):
+        device = shutil.ignore_patterns("heddle-device.dll", "heddle-jit.dll")
+        self.launcher = (
+            shutil.copytree(self.launcher.parent, self.trace, ignore=device) / "heddle.exe"
+        )
         result = self.heddle("run", "imports", "driver", KERNELS=windows(ROOT / "ptx"))
         way_out = "--remote" if self.bits == 64 else "--driver system"
         self.assert_fails(result, 1, "cuInit", "CUDA_ERROR_NO_DEVICE", way_out)
+        self.assert_fails(self.heddle("run", "--threads=2", "probe"), 2, "--threads")
 
     def test_every_name_is_exported(self):
         names = "".join(each.read_text() for each in SOURCE.glob("tests/*/*exports_10.2.txt"))
@@ -297,74 +193,46 @@ class Windows32(Common, unittest.TestCase):
         self.assert_fails(self.on_linux("replay"), 2, "32-bit")
 
 
-class Windows64(Common, LinkTest):
-    bits = 64
-
+class Windows64(Common, AnyDevice, LinkTest):
     def server_command(self):
         return [BUILD / "bin/heddle", "serve"]
 
-    def remotely(self, server, *words, command="run", **variables):
+    @functools.cached_property
+    def lender(self):
+        return self.server()
+
+    def device_options(self):
         keys = shutil.copytree(self.keys, self.folder / "clés", dirs_exist_ok=True)
-        options = ["--remote", server.address, "--keys", windows(keys)]
-        return self.heddle(command, *options, *words, KERNELS=windows(ROOT / "fatbin"), **variables)
+        return ["--remote", self.lender.address, "--keys", windows(keys)]
 
-    def test_kernels_run_by_every_way_of_loading_the_driver(self):
-        server = self.server()
-        for words in [*loads("nvcuda.dll"), *([*each, "driver"] for each in LINKED)]:
-            with self.subTest(words):
-                self.assert_prints(self.remotely(server, *words), f"driver 13000\ntotal {TOTAL}\n")
-
-    def test_kernels_run_by_every_way_of_loading_the_runtime(self):
-        server = self.server()
-        ways = [(words, 13000) for words in loads("cudart64_13.dll")]
-        ways += [([*each, "runtime"], 13000) for each in LINKED]
-        ways += [(["probe.exe", "load", "A", name], version) for name, version in RUNTIMES.items()]
-        self.assert_prints(self.wine("imports.exe", "runtime"), f"runtime {DECOY}\n")
-        for words, version in ways:
-            with self.subTest(words):
-                result = self.remotely(server, *words, RUNTIME="1")
-                self.assert_prints(result, f"runtime {version}\ntotal {TOTAL}\n")
-
-    def test_the_dlls_work_beside_a_program_without_the_launcher(self):
-        beside = shutil.copytree(INSTALLED, self.trace)
-        result = self.wine(
-            shutil.copy(self.programs / "imports.exe", beside),
-            "runtime",
-            HEDDLE_REMOTE=self.server().address,
-            HEDDLE_KEYS=windows(self.keys / "client"),
-            KERNELS=windows(ROOT / "fatbin"),
-        )
-        self.assert_prints(result, f"runtime 13000\ntotal {TOTAL}\n")
-
-    def test_host_memory_callbacks_and_threads(self):
-        result = self.remotely(self.server(), "probe", "host_memory")
-        self.assertEqual(result.stdout, f"total {6 * TOTAL}\nunreadable 1\n")
-        self.assert_fails(result, 0, "cuMemcpyHtoD", "not all the program's memory")
-
-    def test_calls_from_a_dll_that_loads_or_exits_do_not_hang(self):
-        result = self.remotely(self.server(), "probe", "load_user", "runtime", AT_BOTH_ENDS="1")
-        self.assertEqual(result.stdout, f"loading 800\nruntime 13000\ntotal {TOTAL}\nexiting 4\n")
-        self.assert_fails(result, 0, "DllMain")
+    def device_variables(self):
+        return {"HEDDLE_REMOTE": self.lender.address, "HEDDLE_KEYS": windows(self.keys / "client")}
 
     def test_a_server_that_has_gone_is_named(self):
-        server = self.server()
-        server.process.terminate()
-        server.process.wait()
-        result = self.remotely(server, "imports", "driver")
-        self.assert_fails(result, 1, server.address, "connect failed with error 10061")
+        self.lender.process.terminate()
+        self.lender.process.wait()
+        result = self.on_device("imports", "driver")
+        self.assert_fails(result, 1, self.lender.address, "connect failed with error 10061")
 
-    def test_a_trace_is_shown_on_both_systems_and_replayed_on_linux(self):
-        words = ["--buffers", "-o", windows(self.trace), "imports", "runtime"]
-        result = self.remotely(self.server(), *words, command="trace")
-        self.assert_prints(result, f"runtime 13000\ntotal {TOTAL}\n")
-        shown = self.on_linux("show").stdout
-        self.assertIn("cudaLaunchKernel", shown)
-        self.assertNotIn("killed", shown)
-        self.assert_prints(self.heddle("show", windows(self.trace)), shown)
-        replayed = self.on_linux("replay")
-        self.assertEqual(replayed.returncode, 0, replayed.stdout + replayed.stderr)
-        self.assertIn("1 launch", replayed.stdout)
+    def test_a_program_takes_its_leave_of_the_server(self):
+        self.assert_prints(self.on_device("imports", "driver"), f"driver 13000\ntotal {TOTAL}\n")
+        wait_until(lambda: len(self.lender.children()) == 1)
+        self.assertNotIn("died", self.lender.log())
 
+    def test_the_options_of_a_remote_device_are_the_servers(self):
+        self.assert_fails(self.on_device("--threads", "2", "probe"), 2, "--threads", "heddle serve")
 
-if __name__ == "__main__":
-    unittest.main()
+    def test_the_zip_needs_only_what_windows_has(self):
+        files = [*INSTALLED.rglob("*.dll"), *INSTALLED.rglob("*.exe")]
+        headers = subprocess.check_output(["x86_64-w64-mingw32-objdump", "-p", *files], text=True)
+        needed = set(re.findall(r"DLL Name: (?!api-ms-win-)(\S+)\.dll", headers))
+        self.assertEqual(
+            {name.lower() for name in needed} - {file.stem for file in files},
+            {"advapi32", "crypt32", "kernel32", "msvcrt", "ntdll", "ucrtbase", "user32", "ws2_32"},
+        )
+
+    def test_the_devices_stacks_and_arithmetic(self):
+        result = self.wine("device_system.exe")
+        stacks = 2 * "200 returned 0\noverflowed 0\n" + "address 24\ninstruction 0\nabandoned 0\n"
+        fused = "wrong 0 0\n" if " fma " in Path("/proc/cpuinfo").read_text() else ""
+        self.assert_prints(result, f"{stacks}0 2 2 -0 -4 {2**52 + 1} \n{fused}")

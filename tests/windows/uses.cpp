@@ -3,8 +3,6 @@
 #include "tables.h"
 #include "work.h"
 
-#define LOADED(name) \
-  reinterpret_cast<decltype(&(name))>(reinterpret_cast<void*>(GetProcAddress(library, #name)))
 #define LISTED(name) LOADED(name),
 
 void use_loaded(HMODULE library) {

@@ -3,6 +3,10 @@
 
 #include <windows.h>
 
+// The function of this name in `library`.
+#define LOADED(name) \
+  reinterpret_cast<decltype(&(name))>(reinterpret_cast<void*>(GetProcAddress(library, #name)))
+
 // Runs the program of work.h on the driver or the runtime, whichever the library is.
 void use_loaded(HMODULE library);
 // The others need a driver.

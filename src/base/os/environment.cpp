@@ -14,4 +14,8 @@ void write_error(std::string_view text) { std::fwrite(text.data(), 1, text.size(
 
 bool is_last_thread() { return false; }
 
+bool is_in_environment(const char* variable) { return std::getenv(variable) != nullptr; }
+
+void at_exit(void (*action)()) { std::atexit(action); }
+
 }  // namespace heddle::os

@@ -46,4 +46,10 @@ Status Reservation::commit(std::size_t offset, std::size_t bytes) const {
   return {};
 }
 
+Result<std::byte*> commit_stack(const Reservation& memory, std::size_t guard_bytes,
+                                std::size_t gap) {
+  HEDDLE_CHECK(memory.commit(guard_bytes, memory.size() - guard_bytes));
+  return memory.data() + memory.size() - gap;
+}
+
 }  // namespace heddle::os

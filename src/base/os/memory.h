@@ -37,4 +37,9 @@ class Reservation {
   std::size_t size_ = 0;
 };
 
+// Makes a stack for fibers of all but the first `guard_bytes`, and gives its top, which lies at
+// least `gap` bytes before the end. On Windows, fibers run on no other stack.
+Result<std::byte*> commit_stack(const Reservation& memory, std::size_t guard_bytes,
+                                std::size_t gap);
+
 }  // namespace heddle::os

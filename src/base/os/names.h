@@ -4,13 +4,17 @@
 namespace heddle::os {
 
 #ifdef _WIN32
+inline constexpr bool kIsWindows = true;
 inline constexpr const char* kDriverLibrary = "nvcuda.dll";
 inline constexpr const char* kRemoteLibrary = "heddle-remote.dll";
 inline constexpr const char* kTraceLibrary = "heddle-trace.dll";
+inline constexpr const char* kJitLibrary = "heddle-jit.dll";
 #else
+inline constexpr bool kIsWindows = false;
 inline constexpr const char* kDriverLibrary = "libcuda.so.1";
 inline constexpr const char* kRemoteLibrary = "libheddle-remote.so";
 inline constexpr const char* kTraceLibrary = "libheddle-trace.so";
+inline constexpr const char* kJitLibrary = "libheddle-jit.so";
 #endif
 
 }  // namespace heddle::os

@@ -1,7 +1,6 @@
 // Puts the devices of other machines behind libcuda's entry points.
-#include <cstdlib>
-
 #include "api/plugins.h"
+#include "base/os/environment.h"
 #include "base/os/threads.h"
 #include "remote/client.h"
 
@@ -17,7 +16,7 @@ Status serve(api::CallId id, const void* record) { return client->serve(id, reco
 
 HEDDLE_PLUGIN(api::Dispatch* /*inner*/, api::Dispatch* local) {
   client = new remote::Client(serve, local);
-  std::atexit([] { client->finish(); });
+  os::at_exit([] { client->finish(); });
   os::after_fork([] { client->abandon(); });
   return &serve;
 }

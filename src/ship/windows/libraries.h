@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/os/library.h"
+#include "base/os/loader.h"
 #include "base/os/names.h"
 #include "base/os/windows/inject.h"
 
@@ -11,6 +12,9 @@ namespace heddle::windows {
 inline constexpr bool kOnlyTraces = sizeof(void*) == 4;
 
 inline constexpr const char* kInjector = "heddle-inject.dll";
+
+inline std::string device_library() { return os::library_folder() + "\\heddle-device.dll"; }
+inline bool has_device() { return os::file_exists(device_library().c_str()); }
 
 inline os::Injection injection() {
   if (kOnlyTraces)

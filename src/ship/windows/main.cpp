@@ -33,6 +33,17 @@ constexpr Setting kPerfetto{"--perfetto", nullptr, "A timeline, to open in Perfe
 constexpr Setting kEveryCall{"--all", nullptr,
                              "Also the questions that the runtime asks the driver", "off|on"};
 
+constexpr Setting kCacheDir{settings::kCacheDir.flag, settings::kCacheDir.variable,
+                            "Folder for compiled kernels (default: %LOCALAPPDATA%\\heddle)"};
+
+Options device_options() {
+  Options options;
+  for (const Setting* option : settings::kAll)
+    if (option != &settings::kLog)
+      options.push_back(option == &settings::kCacheDir ? &kCacheDir : option);
+  return options;
+}
+
 bool is_switch(const Setting& option) { return option.choices == "off|on"; }
 bool is_list(const Setting* option) {
   return option == &api::kRemote || option == &trace::kCalls || option == &trace::kKernels;
@@ -65,8 +76,14 @@ int bad_usage(std::string_view problem) {
 Status apply(const Request& request) {
   for (const auto& [option, value] : request.values)
     if (option->variable != nullptr) os::set_environment(option->variable, value);
+  for (const Setting* option : device_options())
+    if (request.values.contains(option) && (!has_device() || !settings::text(api::kRemote).empty()))
+      return fail(Errc::invalid_value,
+                  "{} is for a device in the program's process, and there is none; give it to "
+                  "`heddle serve`",
+                  option->flag);
   // The program may change its working folder.
-  for (const Setting* option : {&link::kKeys, &api::kTrace})
+  for (const Setting* option : {&link::kKeys, &api::kTrace, &kCacheDir})
     if (const std::string path = settings::text(*option); !path.empty())
       os::set_environment(option->variable, fs::absolute(path).string());
   HEDDLE_CHECK(settings::validate());
@@ -139,6 +156,7 @@ int show(const Request& request) {
 std::vector<Command> all_commands() {
   Options running{&settings::kLog};
   if (!kOnlyTraces) {
+    std::ranges::copy(device_options(), std::back_inserter(running));
     running.push_back(&api::kRemote);
     std::ranges::copy(link::kClientSettings, std::back_inserter(running));
   }

@@ -4,7 +4,6 @@
 
 #include "base/os/journal.h"
 #include "base/os/secret_file.h"
-#include "base/os/shared_file.h"
 #include "base/os/windows/system.h"
 
 namespace heddle::os {
@@ -22,10 +21,6 @@ Handle open(const std::string& path, DWORD access, DWORD creation) {
 Error cannot(const char* action, const std::string& path, const char* call) {
   const Error cause = failed(call);
   return fail(cause.code, "cannot {} {}: {}", action, path, cause.message);
-}
-
-Error linux_only(const char* what) {
-  return fail(Errc::not_supported, "Heddle for Windows cannot {}; do that on Linux", what);
 }
 
 }  // namespace
@@ -91,18 +86,8 @@ void Journal::trim() {
   SetFileInformationByHandle(file, FileEndOfFileInfo, &end, sizeof end);
 }
 
-// Only `heddle keygen`, a server and a replay get to these.
 Status create_secret_file(const std::string& /*path*/, std::string_view /*bytes*/) {
-  return linux_only("make keys");
+  return Error{Errc::not_supported, "Heddle for Windows cannot make keys; do that on Linux"};
 }
-Result<SharedFile> SharedFile::make(std::uint64_t /*bytes*/) {
-  return linux_only("serve or replay calls");
-}
-Status SharedFile::write(std::uint64_t /*offset*/, const std::byte* /*data*/,
-                         std::size_t /*bytes*/) const {
-  return linux_only("serve or replay calls");
-}
-std::string SharedFile::path() const { return {}; }
-SharedFile::~SharedFile() = default;
 
 }  // namespace heddle::os

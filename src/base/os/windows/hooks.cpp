@@ -49,40 +49,13 @@ NTSTATUS NTAPI create_process(HANDLE* process, HANDLE* thread, ACCESS_MASK proce
   return status;
 }
 
-template <class Function>
-Status replace_import(const char* name, Function* hook, Function*& next) {
-  auto* base = reinterpret_cast<std::byte*>(GetModuleHandleW(L"kernelbase.dll"));
-  if (base == nullptr) return failed("GetModuleHandleW");
-  const auto* headers = reinterpret_cast<IMAGE_NT_HEADERS*>(
-      base + reinterpret_cast<IMAGE_DOS_HEADER*>(base)->e_lfanew);
-  const auto* import = reinterpret_cast<IMAGE_IMPORT_DESCRIPTOR*>(
-      base + headers->OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress);
-  for (; import->Name != 0 && import->OriginalFirstThunk != 0; ++import) {
-    auto* slot = reinterpret_cast<Function**>(base + import->FirstThunk);
-    for (const auto* wanted = reinterpret_cast<std::uintptr_t*>(base + import->OriginalFirstThunk);
-         *wanted != 0; ++wanted, ++slot) {
-      constexpr std::size_t kHintBytes = 2;
-      if (IMAGE_SNAP_BY_ORDINAL(*wanted) ||
-          std::string_view(reinterpret_cast<char*>(base + *wanted + kHintBytes)) != name)
-        continue;
-      DWORD before = 0;
-      if (!VirtualProtect(static_cast<void*>(slot), sizeof *slot, PAGE_EXECUTE_READWRITE, &before))
-        return failed("VirtualProtect");
-      next = *slot;
-      *slot = hook;
-      VirtualProtect(static_cast<void*>(slot), sizeof *slot, before, &before);
-      return {};
-    }
-  }
-  return fail(Errc::not_found, "kernelbase.dll does not import {}; use Windows 10 or later", name);
-}
-
 }  // namespace
 
 Status take_over(Injection injection) {
   injected = new Injection(std::move(injection));
-  HEDDLE_CHECK(replace_import("LdrLoadDll", load_library, next_load_library));
-  return replace_import("NtCreateUserProcess", create_process, next_create_process);
+  HEDDLE_CHECK(replace_import("kernelbase.dll", "LdrLoadDll", load_library, next_load_library));
+  return replace_import("kernelbase.dll", "NtCreateUserProcess", create_process,
+                        next_create_process);
 }
 
 }  // namespace heddle::os

@@ -38,7 +38,7 @@ struct Image {
     // It may end where the image does.
     for (std::size_t bytes = sizeof text - 1; bytes != 0; --bytes)
       if (ReadProcessMemory(process, at(offset), text, bytes, nullptr)) break;
-    return std::strlen(text) < sizeof text - 1 ? wide(text) : L"";
+    return std::strlen(text) < sizeof text - 1 ? wide(text) : std::wstring();
   }
 
   Status write(std::uintptr_t offset, const void* data, std::size_t bytes) const {

@@ -12,14 +12,6 @@
 namespace heddle::os {
 namespace {
 
-// Whatever holds the address is never unloaded.
-HMODULE pin(const void* address) {
-  HMODULE module = nullptr;
-  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
-                     static_cast<LPCWSTR>(address), &module);
-  return module;
-}
-
 std::wstring with_backslashes(std::string_view path) {
   std::wstring result = wide(path);
   std::ranges::replace(result, L'/', L'\\');

@@ -140,10 +140,12 @@ Reservation::~Reservation() {
     VirtualFree(data_, 0, MEM_RELEASE);
 }
 
+// Until pages are committed their access means nothing, but Wine gives it to those of a growing
+// stack.
 Result<Reservation> Reservation::make(std::size_t bytes) {
   Reservation reservation;
   reservation.data_ =
-      static_cast<std::byte*>(VirtualAlloc(nullptr, bytes, MEM_RESERVE, PAGE_NOACCESS));
+      static_cast<std::byte*>(VirtualAlloc(nullptr, bytes, MEM_RESERVE, PAGE_READWRITE));
   if (reservation.data_ == nullptr) return out_of_memory(bytes);
   reservation.size_ = bytes;
   return reservation;
@@ -185,6 +187,13 @@ void discard(std::byte* pages, std::size_t bytes) {
       VirtualAlloc(start, run, MEM_COMMIT, region.Protect);
     return true;
   });
+}
+
+Status unmap(std::byte* pages, std::size_t bytes) {
+  const auto drop = [](void* start, std::size_t run, const MEMORY_BASIC_INFORMATION& region) {
+    return region.State != MEM_COMMIT || VirtualFree(start, run, MEM_DECOMMIT) != 0;
+  };
+  return for_each_region(pages, bytes, drop) ? Status() : failed("VirtualFree");
 }
 
 // Large pages need a privilege, and cannot be asked for afterwards.

@@ -40,6 +40,40 @@ std::wstring path_of(HMODULE module) {
   return path.substr(0, GetModuleFileNameW(module, path.data(), kLongestPath));
 }
 
+HMODULE pin(const void* address) {
+  HMODULE module = nullptr;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                     static_cast<LPCWSTR>(address), &module);
+  return module;
+}
+
+Status replace_import(const char* library, const char* name, void* hook, void** next) {
+  auto* base = reinterpret_cast<std::byte*>(GetModuleHandleA(library));
+  if (base == nullptr) return failed("GetModuleHandleA");
+  const auto* headers = reinterpret_cast<IMAGE_NT_HEADERS*>(
+      base + reinterpret_cast<IMAGE_DOS_HEADER*>(base)->e_lfanew);
+  const auto* import = reinterpret_cast<IMAGE_IMPORT_DESCRIPTOR*>(
+      base + headers->OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress);
+  for (; import->Name != 0 && import->OriginalFirstThunk != 0; ++import) {
+    auto* slot = reinterpret_cast<void**>(base + import->FirstThunk);
+    for (const auto* wanted = reinterpret_cast<std::uintptr_t*>(base + import->OriginalFirstThunk);
+         *wanted != 0; ++wanted, ++slot) {
+      constexpr std::size_t kHintBytes = 2;
+      if (IMAGE_SNAP_BY_ORDINAL(*wanted) ||
+          std::string_view(reinterpret_cast<char*>(base + *wanted + kHintBytes)) != name)
+        continue;
+      DWORD before = 0;
+      if (!VirtualProtect(static_cast<void*>(slot), sizeof *slot, PAGE_EXECUTE_READWRITE, &before))
+        return failed("VirtualProtect");
+      *next = *slot;
+      *slot = hook;
+      VirtualProtect(static_cast<void*>(slot), sizeof *slot, before, &before);
+      return {};
+    }
+  }
+  return fail(Errc::not_found, "{} does not import {}; use Windows 10 or later", library, name);
+}
+
 // The C library's copy is in the ANSI code page, and the program may use another C library.
 std::string environment(const char* variable) {
   const std::wstring name = wide(variable);
@@ -47,6 +81,10 @@ std::string environment(const char* variable) {
   const auto room = static_cast<DWORD>(value.size());
   const DWORD length = GetEnvironmentVariableW(name.c_str(), value.data(), room);
   return narrow(value.substr(0, length < room ? length : 0));
+}
+
+bool is_in_environment(const char* variable) {
+  return GetEnvironmentVariableW(wide(variable).c_str(), nullptr, 0) != 0;
 }
 
 void write_error(std::string_view text) {

@@ -20,6 +20,18 @@ Error failed(const char* call, DWORD code = GetLastError());
 // The file of a loaded module.
 std::wstring path_of(HMODULE module);
 
+// The module that holds the address, which is then never unloaded.
+HMODULE pin(const void* address);
+
+// Leads a loaded library's calls of an imported function to `hook`. Where they went is put in
+// `next`.
+Status replace_import(const char* library, const char* name, void* hook, void** next);
+template <class Function>
+Status replace_import(const char* library, const char* name, Function* hook, Function*& next) {
+  return replace_import(library, name, reinterpret_cast<void*>(hook),
+                        reinterpret_cast<void**>(&next));
+}
+
 // A function that ntdll exports, and no header declares.
 template <class Function>
 Function* from_ntdll(const char* name) {
