@@ -1,14 +1,15 @@
 // Times cuBLAS and cuFFT against the CPU libraries beneath them, called directly on as many
-// threads. docs/libraries.md has the commands.
+// threads. docs/cufft.md has the commands.
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
-#include <cufft.h>
+#include <cufftXt.h>
+#include <pocketfft_hdronly.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <kissfft/kissfft.hh>
+#include <numeric>
 #include <thread>
 #include <vector>
 
@@ -22,9 +23,9 @@ void check(int status) {
 
 // The two take turns, with a pause in which the other's threads stop spinning.
 template <class Ours, class Direct>
-void compare(const char* name, Ours ours, Direct direct) {
-  const auto seconds = [](auto body) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(150));
+void compare(const char* name, Ours ours, Direct direct, int pause_ms) {
+  const auto seconds = [&](auto body) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(pause_ms));
     const auto start = std::chrono::steady_clock::now();
     body();
     check(cudaDeviceSynchronize());
@@ -47,6 +48,51 @@ T* array(std::size_t count) {
   return data;
 }
 
+// A forward transform of each member of a batch, out of place. In is Real or its complex type.
+template <class Real, class In>
+void compare_fft(const char* name, std::size_t batch, std::vector<int> sizes) {
+  using Complex = std::complex<Real>;
+  constexpr bool is_real = sizeof(In) == sizeof(Real), is_double = sizeof(Real) == 8;
+  pocketfft::shape_t shape{batch}, axes(sizes.size());
+  shape.insert(shape.end(), sizes.begin(), sizes.end());
+  std::iota(axes.begin(), axes.end(), 1);
+  pocketfft::stride_t in_steps(shape.size()), out_steps(shape.size());
+  std::size_t in_count = 1, out_count = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    in_steps[axis] = in_count * sizeof(In);
+    out_steps[axis] = out_count * sizeof(Complex);
+    in_count *= shape[axis];
+    out_count *= is_real && axis == sizes.size() ? (shape[axis] / 2) + 1 : shape[axis];
+  }
+  In* in = array<In>(in_count);
+  Complex *out = array<Complex>(out_count), *expected = array<Complex>(out_count);
+  const cufftType type =
+      is_real ? (is_double ? CUFFT_D2Z : CUFFT_R2C) : (is_double ? CUFFT_Z2Z : CUFFT_C2C);
+  cufftHandle plan;
+  check(
+      cufftPlanMany(&plan, sizes.size(), sizes.data(), nullptr, 0, 0, nullptr, 0, 0, type, batch));
+  const auto direct = [&] {
+    const std::size_t threads = std::thread::hardware_concurrency();
+    if constexpr (is_real)
+      pocketfft::r2c(shape, in_steps, out_steps, axes, true, in, expected, Real(1), threads);
+    else
+      pocketfft::c2c(shape, in_steps, out_steps, axes, true, in, expected, Real(1), threads);
+  };
+  compare(name, [&] { check(cufftXtExec(plan, in, out, CUFFT_FORWARD)); }, direct, 10);
+
+  double error = 0, size = 0;
+  for (std::size_t i = 0; i < out_count; ++i) {
+    error += std::norm(out[i] - expected[i]);
+    size += std::norm(expected[i]);
+  }
+  if (!(std::sqrt(error / size) < 10 * std::numeric_limits<Real>::epsilon())) {
+    std::printf("%s: the results differ\n", name);
+    std::exit(1);
+  }
+  check(cufftDestroy(plan));
+  for (void* each : std::initializer_list<void*>{in, out, expected}) check(cudaFree(each));
+}
+
 int main() {
   const long n = 3072;
   float *a = array<float>(n * n), *b = array<float>(n * n), *c = array<float>(n * n), one = 1,
@@ -59,26 +105,15 @@ int main() {
         check(
             cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, n, n, n, &one, a, n, b, n, &zero, c, n));
       },
-      [&] { sgemm_("N", "N", &n, &n, &n, &one, a, &n, b, &n, &zero, c, &n); });
+      [&] { sgemm_("N", "N", &n, &n, &n, &one, a, &n, b, &n, &zero, c, &n); }, 150);
 
-  using Complex = std::complex<double>;
-  for (const int length : {4096, 1 << 20}) {
-    const int batch = (1 << 23) / length;
-    Complex *in = array<Complex>(1 << 23), *out = array<Complex>(1 << 23);
-    const kissfft<double> kiss(length, false);
-    cufftHandle plan;
-    check(cufftPlan1d(&plan, length, CUFFT_Z2Z, batch));
-    char name[40];
-    std::snprintf(name, sizeof name, "%d Z2Z of %d", batch, length);
-    compare(
-        name,
-        [&] {
-          check(cufftExecZ2Z(plan, reinterpret_cast<double2*>(in), reinterpret_cast<double2*>(out),
-                             CUFFT_FORWARD));
-        },
-        [&] {
-#pragma omp parallel for
-          for (int i = 0; i < batch; ++i) kiss.transform(in + (i * length), out + (i * length));
-        });
-  }
+  using Single = std::complex<float>;
+  using Double = std::complex<double>;
+  compare_fft<double, Double>("2048 Z2Z of 4096", 2048, {4096});
+  compare_fft<double, Double>("8 Z2Z of 2^20", 8, {1 << 20});
+  compare_fft<float, Single>("32768 C2C of 256", 32768, {256});
+  compare_fft<float, Single>("C2C of 2^23", 1, {1 << 23});
+  compare_fft<float, Single>("64 C2C of 65537", 64, {65537});
+  compare_fft<float, Single>("C2C of 256^3", 1, {256, 256, 256});
+  compare_fft<float, float>("R2C of 4096^2", 1, {4096, 4096});
 }

@@ -1,162 +1,130 @@
-// Transforms along one axis at a time, in double precision, on KISS FFT.
+// Transforms along one axis at a time. Each axis is a sweep, or two for each of its long lines.
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <kissfft/kissfft.hh>
-#include <mutex>
-#include <numbers>
+#include <cmath>
 
 #include "math/elements.h"
 #include "math/routines.h"
+#include "math/sweep.h"
 
 namespace heddle::math {
 namespace {
 
 using Array = Fourier::Array;
 using Sizes = std::array<Int, 4>;
-using Kiss = kissfft<double>;
 
-// What remains of n without its factors up to `limit`.
-Int rough_part(Int n, Int limit) {
-  for (Int factor = 2; factor <= limit; ++factor)
-    while (n % factor == 0) n /= factor;
-  return n;
-}
+// Lines with at least so many complex numbers are cut up: those too few to fill vectors, those
+// whose vectors would not fit the cache, and, at a higher price, those with gaps.
+constexpr Int kLongIfFew = 1024, kLongIfWhole = 4096, kLongWithGaps = Int{1} << 17;
+constexpr Int kFewLines = 4, kLeastFactor = 16;
 
-// A forward transform. KISS FFT takes the square of a prime factor's time, so a length with a large
-// one becomes a convolution, by Bluestein's method.
-class Plan {
+// The two-step method of Cooley and Tukey, with a line as a matrix. Its columns fill the vectors.
+class LongLines {
  public:
-  explicit Plan(Int n)
-      : length(n),
-        inner_(rough_part(n, 31) == 1 ? n : std::bit_ceil<std::size_t>((2 * n) - 1)),
-        kiss_(inner_, false) {
-    if (inner_ == n) return;
-    std::vector<Complex> kernel(inner_);
-    for (Int i = 0, square = 0; i < n; square = (square + (2 * i++) + 1) % (2 * n)) {
-      chirp_.push_back(std::polar(
-          1.0, -std::numbers::pi * static_cast<double>(square) / static_cast<double>(n)));
-      kernel[i] = kernel[(inner_ - i) % inner_] =
-          std::conj(chirp_[i]) / static_cast<double>(inner_);
-    }
-    spectrum_.resize(inner_);
-    kiss_.transform(kernel.data(), spectrum_.data());
+  explicit LongLines(const Sweep& sweep)
+      : sweep_(sweep),
+        is_real_(sweep.kind == Sweep::Kind::from_real || sweep.kind == Sweep::Kind::to_real),
+        length_(is_real_ ? sweep.length / 2 : sweep.length),
+        bytes_(2 * bytes_of(sweep.real)) {
+    const bool are_whole =
+        sweep.in.step == (sweep.kind == Sweep::Kind::from_real ? bytes_ / 2 : bytes_) &&
+        sweep.out.step == (sweep.kind == Sweep::Kind::to_real ? bytes_ / 2 : bytes_);
+    if (is_real_ && (!are_whole || sweep.length % 2 != 0)) return;
+    if (length_ < (sweep.lines() < kFewLines ? kLongIfFew
+                   : are_whole               ? kLongIfWhole
+                                             : kLongWithGaps))
+      return;
+    rows_ = static_cast<Int>(std::sqrt(static_cast<double>(length_)));
+    while (length_ % rows_ != 0) --rows_;
   }
 
-  // For the other factors KISS FFT has working memory in the plan.
-  bool can_be_shared() const { return inner_ > 1 && rough_part(inner_, 5) == 1; }
-
-  void transform(const Complex* in, Int step, Complex* out, std::vector<Complex>& spare) const {
-    if (inner_ == length) return kiss_.transform(in, out, 0, 1, step);
-    spare.assign(2 * inner_, 0);
-    Complex *const first = spare.data(), *const second = first + inner_;
-    for (Int i = 0; i < length; ++i) first[i] = in[i * step] * chirp_[i];
-    kiss_.transform(first, second);
-    for (Int i = 0; i < inner_; ++i) second[i] = std::conj(second[i] * spectrum_[i]);
-    kiss_.transform(second, first);
-    for (Int i = 0; i < length; ++i) out[i] = std::conj(first[i]) * chirp_[i];
-  }
-
-  const Int length;
-
- private:
-  const Int inner_;
-  const Kiss kiss_;
-  std::vector<Complex> chirp_, spectrum_;
-};
-
-// Making a plan takes as long as several transforms, so the latest few are kept.
-std::shared_ptr<const Plan> plan_for(Int length) {
-  static std::mutex mutex;
-  static auto& recent = *new std::array<std::shared_ptr<const Plan>, 8>;
-  static std::size_t next = 0;
-  std::unique_lock lock(mutex);
-  for (const auto& plan : recent)
-    if (plan && plan->length == length) return plan;
-  lock.unlock();
-  auto plan = std::make_shared<const Plan>(length);
-  lock.lock();
-  return recent[next++ % recent.size()] = plan;
-}
-
-// The transforms along one axis. Neighbours along the last axis share cache lines, so they move
-// together.
-class Pass {
- public:
-  Pass(const Array& in, const Array& out, const Sizes& sizes, int axis, bool inverse)
-      : in_(in),
-        out_(out),
-        sizes_(sizes),
-        axis_(axis),
-        inverse_(inverse),
-        n_(sizes[axis]),
-        lanes_(axis == 3 ? 1 : std::min<Int>(8, sizes[3])) {}
+  bool pays() const { return rows_ >= kLeastFactor; }
 
   void run(abi::Crew& crew) const {
-    Sizes groups = sizes_;
-    groups[3] = (groups[3] + lanes_ - 1) / lanes_;
-    groups[axis_] = 1;
-    const Int count = groups[0] * groups[1] * groups[2] * groups[3];
-    const bool are_whole = lanes_ == 1 && in_.type == Type::c64 && out_.type == Type::c64;
-    const bool writes_directly = are_whole && out_.steps[axis_] == 1;
-    const bool reads_directly = are_whole && in_.steps[axis_] == 1 && in_.data != out_.data;
-    const std::shared_ptr<const Plan> shared = plan_for(n_);
-    split(crew, count, 64 * static_cast<double>(count * lanes_ * n_), [&](Int first, Int length) {
-      const auto plan = shared->can_be_shared() ? shared : std::make_shared<const Plan>(*shared);
-      const Temporary lines(Type::c64, lanes_ * n_, 2);
-      std::vector<Complex> spare;
-      for (Int group = first; group < first + length; ++group) {
-        Sizes at{};
-        for (Int rest = group, axis = 3; axis >= 0; rest /= groups[axis--])
-          at[axis] = rest % groups[axis];
-        at[3] *= lanes_;
-        const Int lanes = std::min(lanes_, sizes_[3] - at[3]);
-        Complex *before = lines.as<Complex>(), *after = before + lines.ld;
-        if (reads_directly)
-          before = reinterpret_cast<Complex*>(line(in_, at, axis_).data);
-        else
-          load(at, lanes, before);
-        if (writes_directly) after = reinterpret_cast<Complex*>(line(out_, at, axis_).data);
-        for (Int lane = 0; lane < lanes; ++lane)
-          plan->transform(before + lane, lanes, after + (lane * n_), spare);
-        // The inverse is the forward transform, read backwards.
-        for (Int lane = 0; inverse_ && lane < lanes; ++lane)
-          std::reverse(after + (lane * n_) + 1, after + ((lane + 1) * n_));
-        if (!writes_directly) store(at, lanes, after);
-      }
-    });
+    const auto run_some = [&](Int first, Int count) {
+      const bool needs_spare =
+          sweep_.in.data == sweep_.out.data || sweep_.kind == Sweep::Kind::to_real;
+      const Temporary spare(complex_of(sweep_.real), needs_spare ? length_ : 0, 1);
+      for (Int line = first; line < first + count; ++line)
+        run_line(start_of(sweep_.in, line), start_of(sweep_.out, line), spare.data, crew);
+    };
+    // A thread that has whole lines keeps them in its cache. Otherwise all share each line.
+    const Int lines = sweep_.lines(), threads = crew.count();
+    if (lines % threads != 0 && lines < 8 * threads) return run_some(0, lines);
+    split(crew, lines, sweep_.cost(), run_some, lines % (4 * threads) == 0 ? 4 : 1);
   }
 
  private:
-  static Line line(const Array& array, const Sizes& at, int axis) {
-    Int offset = 0;
-    for (int each = 0; each < 4; ++each) offset += at[each] * array.steps[each];
-    return {array.data + (offset * bytes_of(array.type)), array.steps[axis], array.type};
+  struct Place {
+    std::byte* data;
+    Int step;
+  };
+
+  Place start_of(const Sweep::Side& side, Int line) const {
+    std::byte* data = side.data;
+    for (int axis = 2; axis >= 0; line /= sweep_.counts[axis--])
+      data += line % sweep_.counts[axis] * side.steps[axis];
+    return {data, is_real_ ? bytes_ : side.step};
   }
 
-  void load(Sizes at, Int lanes, Complex* to) const {
-    const Int stored = is_complex(out_.type) ? n_ : (n_ / 2) + 1;
-    if (lanes == 1) read(line(in_, at, axis_), stored, to);
-    for (; lanes > 1 && at[axis_] < n_; ++at[axis_])
-      read(line(in_, at, 3), lanes, to + (at[axis_] * lanes));
-    for (Int i = stored; i < n_; ++i) to[i] = std::conj(to[n_ - i]);
-  }
-
-  void store(Sizes at, Int lanes, const Complex* from) const {
-    if (lanes == 1)
-      return write(from, is_complex(in_.type) ? n_ : (n_ / 2) + 1, line(out_, at, axis_));
-    for (Complex row[8]; at[axis_] < n_; ++at[axis_]) {
-      for (Int lane = 0; lane < lanes; ++lane) row[lane] = from[(lane * n_) + at[axis_]];
-      write(row, lanes, line(out_, at, 3));
+  void run_line(Place in, Place out, std::byte* spare, abi::Crew& crew) const {
+    if (sweep_.kind == Sweep::Kind::to_real) {
+      untangle(sweep_.real, sweep_.length, true, in.data, spare, crew);
+      return run_steps(Sweep::Kind::inverse, {spare, bytes_}, out, out, crew);
     }
+    run_steps(is_real_ ? Sweep::Kind::forward : sweep_.kind, in,
+              in.data == out.data ? Place{spare, bytes_} : out, out, crew);
+    if (is_real_) untangle(sweep_.real, sweep_.length, false, out.data, out.data, crew);
   }
 
-  const Array &in_, &out_;
-  const Sizes sizes_;
-  const int axis_;
-  const bool inverse_;
-  const Int n_, lanes_;
+  // The first step transposes, so `between` may be `out` but not `in`.
+  void run_steps(Sweep::Kind kind, Place in, Place between, Place out, abi::Crew& crew) const {
+    const Int columns = length_ / rows_;
+    const auto side = [](Place place, Int step, Int between_lines) {
+      return Sweep::Side{place.data, step * place.step, {0, 0, between_lines * place.step}};
+    };
+    math::run(Sweep{.kind = kind,
+                    .real = sweep_.real,
+                    .length = rows_,
+                    .counts = {1, 1, columns},
+                    .in = side(in, columns, 1),
+                    .out = side(between, 1, rows_),
+                    .turns = true},
+              crew);
+    math::run(Sweep{.kind = kind,
+                    .real = sweep_.real,
+                    .length = columns,
+                    .counts = {1, 1, rows_},
+                    .in = side(between, rows_, 1),
+                    .out = side(out, rows_, 1)},
+              crew);
+  }
+
+  const Sweep& sweep_;
+  const bool is_real_;
+  const Int length_, bytes_;  // of the complex line, and of one of its elements
+  Int rows_ = 1;
 };
+
+Sweep sweep_along(int axis, const Sizes& sizes, const Array& in, const Array& out, bool backwards) {
+  using enum Sweep::Kind;
+  Sweep sweep{.kind = !is_complex(in.type)    ? from_real
+                      : !is_complex(out.type) ? to_real
+                      : backwards             ? inverse
+                                              : forward,
+              .real = real_of(in.type),
+              .length = sizes[axis],
+              .counts = {1, 1, 1},
+              .in = {in.data, in.steps[axis] * bytes_of(in.type)},
+              .out = {out.data, out.steps[axis] * bytes_of(out.type)}};
+  for (int other = 3, place = 2; other >= 0; --other) {
+    if (other == axis || sizes[other] == 1) continue;
+    sweep.counts[place] = sizes[other];
+    sweep.in.steps[place] = in.steps[other] * bytes_of(in.type);
+    sweep.out.steps[place--] = out.steps[other] * bytes_of(out.type);
+  }
+  return sweep;
+}
 
 // Whether, in place, a line's output covers no other line's input.
 bool keeps_lines_apart(const Fourier& call) {
@@ -192,7 +160,9 @@ void run(const Fourier& call, abi::Crew& crew) {
 
   const Array* from = &call.in;
   const auto pass = [&](int axis, const Sizes& sizes, const Array& to) {
-    Pass(*std::exchange(from, &to), to, sizes, axis, call.inverse != 0).run(crew);
+    const Sweep sweep = sweep_along(axis, sizes, *std::exchange(from, &to), to, call.inverse != 0);
+    if (const LongLines lines(sweep); lines.pays()) return lines.run(crew);
+    run(sweep, crew);
   };
   if (!to_real) pass(3, whole, is_tangled ? copy : call.out);
   // A pass along an axis of length 1 only copies.

@@ -43,8 +43,11 @@ extern "C" {
     crew.fail("comes from another version of Heddle; use the same one to record, replay and serve");
 }
 
+const char* __real_getenv(const char* name);
+
 // The program's variables are for its own OpenBLAS. Ours must start no thread.
 const char* __wrap_getenv(const char* name) {
+  if (std::string_view(name).starts_with("HEDDLE_")) return __real_getenv(name);
   if (std::string_view(name) == "OPENBLAS_NUM_THREADS") return "1";
   return std::string_view(name) == "OPENBLAS_CORETYPE" ? core_type() : nullptr;
 }
