@@ -5,6 +5,7 @@
 #include "program/compile.h"
 #include "ship/cli/commands.h"
 #include "ship/cli/device_code.h"
+#include "ship/loader/embedded_libraries.h"
 #include "ship/loader/embedded_runtime.h"
 
 namespace heddle::cli {
@@ -20,7 +21,12 @@ class Report {
   explicit Report(bool list_kernels) : list_kernels_(list_kernels) {}
 
   void check_host_code(const loader::ElfFile& elf) {
-    check_embedded_runtime(loader::find_embedded_runtime(elf, /*look_for_stripped=*/true));
+    const auto runtime = loader::find_embedded_runtime(elf, /*look_for_stripped=*/true);
+    check_embedded_runtime(runtime);
+    const auto is_embedded = loader::find_embedded_libraries(elf, runtime);
+    for (std::size_t i = 0; i < is_embedded.size(); ++i)
+      if (is_embedded[i])
+        note(loader::kLibraryFiles[i].name, "linked in; `heddle run` redirects it");
     elf.for_each_needed([&](std::string_view name) { check_library(name); });
   }
 

@@ -1,11 +1,12 @@
-add_library(heddle_elf STATIC elf_file.cpp embedded_runtime.cpp)
+add_library(heddle_elf STATIC elf_file.cpp embedded_libraries.cpp embedded_runtime.cpp)
 target_include_directories(heddle_elf PUBLIC ${PROJECT_SOURCE_DIR}/src)
 
 # The audit module is loaded into every child process, in a namespace of its own. It needs the C
 # library alone, and no sanitizer's runtime can follow it there.
 add_library(heddle_audit MODULE
   audit.cpp audit_support.cpp keep_ptx.cpp redirect.cpp static_tls.cpp
-  elf_file.cpp embedded_runtime.cpp ${PROJECT_SOURCE_DIR}/src/base/os/loader.cpp)
+  elf_file.cpp embedded_libraries.cpp embedded_runtime.cpp
+  ${PROJECT_SOURCE_DIR}/src/base/os/loader.cpp)
 target_include_directories(heddle_audit PRIVATE ${PROJECT_SOURCE_DIR}/src
   $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(heddle_audit PRIVATE -O2 -fno-exceptions -fno-sanitize=all)
@@ -15,7 +16,7 @@ set_target_properties(heddle_audit PROPERTIES INSTALL_RPATH "")
 heddle_install(heddle_audit)
 
 foreach(target heddle_elf heddle_audit)
-  target_include_directories(${target} SYSTEM PRIVATE ${HEDDLE_GENERATED})
+  target_include_directories(${target} SYSTEM PUBLIC ${HEDDLE_GENERATED})
   add_dependencies(${target} heddle_libraries_generated)
 endforeach()
 

@@ -26,17 +26,19 @@ Elf64_Xword dynamic_entry(const link_map& object, Elf64_Sxword tag) {
   return 0;
 }
 
-// NVIDIA's runtime imports these. Looking for them in memory spares opening most files.
-bool may_hold_runtime(const link_map& object) {
+// Whether the object imports or exports this name. Looking in memory spares opening most files.
+bool has_name(const link_map& object, const char* name) {
   Elf64_Addr strings = dynamic_entry(object, DT_STRTAB);
   const std::size_t size = dynamic_entry(object, DT_STRSZ);
   // The loader relocates this entry only where the dynamic section is writable.
   if (strings < object.l_addr) strings += object.l_addr;
-  const auto imports = [&](const char* name) {
-    return memmem(reinterpret_cast<const void*>(strings), size, name, std::strlen(name) + 1) !=
-           nullptr;
-  };
-  return size != 0 && imports("dlopen") && imports("dlsym") && imports("mkfifo");
+  return size != 0 && memmem(reinterpret_cast<const void*>(strings), size, name,
+                             std::strlen(name) + 1) != nullptr;
+}
+
+// NVIDIA's runtime imports these, and ours, which must never be patched, does not.
+bool may_hold_runtime(const link_map& object) {
+  return has_name(object, "dlopen") && has_name(object, "dlsym") && has_name(object, "mkfifo");
 }
 
 // The program's own is left out: glibc has seen it.
@@ -74,7 +76,10 @@ char* la_objsearch(const char* name, uintptr_t*, unsigned stage) {
 
 unsigned la_objopen(link_map* object, Lmid_t, uintptr_t*) {
   if (!program_has_started) make_room_for_static_tls(static_tls_bytes(*object), program_arguments);
-  if (may_hold_runtime(*object)) redirect_embedded_runtime(object->l_name, object->l_addr);
+  // NVIDIA's static libraries need a runtime, be it a shared one.
+  if (const bool with_runtime = may_hold_runtime(*object);
+      with_runtime || has_name(*object, "__cudaRegisterFatBinary"))
+    redirect_embedded_code(object->l_name, object->l_addr, with_runtime);
   return LA_FLG_BINDFROM | (is_run_time_compiler(file_name(object->l_name)) ? LA_FLG_BINDTO : 0);
 }
 

@@ -23,7 +23,7 @@ EmbeddedRuntime classify(const SymbolTable& table) {
   bool registers = false, reports = false, binds_textures = false;
   std::size_t marks[std::size(kRuntimeAbis)] = {};
   for (const Elf64_Sym& symbol : table.symbols) {
-    const std::string_view name = runtime_entry_name(table, symbol);
+    const std::string_view name = entry_name(table, symbol, "cuda");
     if (name.empty()) continue;
     registers |= name == "__cudaRegisterFatBinary";
     reports |= name == "cudaGetLastError";
@@ -46,11 +46,13 @@ bool is_version_of(std::string_view name, std::string_view stem) {
 
 }  // namespace
 
-std::string_view runtime_entry_name(const SymbolTable& table, const Elf64_Sym& symbol) {
+std::string_view entry_name(const SymbolTable& table, const Elf64_Sym& symbol,
+                            std::string_view prefix) {
   if (!defines_function(symbol) || symbol.st_name >= table.strings.size()) return {};
   std::string_view rest = table.strings;
   rest.remove_prefix(symbol.st_name);
-  return rest.starts_with("cuda") || rest.starts_with("__cuda") ? table.name(symbol) : ""sv;
+  if (rest.starts_with("__")) rest.remove_prefix(2);
+  return rest.starts_with(prefix) ? table.name(symbol) : ""sv;
 }
 
 EmbeddedRuntime find_embedded_runtime(const ElfFile& file, bool look_for_stripped) {

@@ -48,8 +48,10 @@ struct EmbeddedRuntime {
 // Finding a stripped runtime means reading all the constant data of a file.
 EmbeddedRuntime find_embedded_runtime(const ElfFile& file, bool look_for_stripped);
 
-// The symbol's name if it defines a function that is named as the runtime's are; otherwise empty.
-std::string_view runtime_entry_name(const SymbolTable& table, const Elf64_Sym& symbol);
+// The symbol's name if it defines a function that begins with `prefix`, or with two underscores and
+// then that; otherwise empty.
+std::string_view entry_name(const SymbolTable& table, const Elf64_Sym& symbol,
+                            std::string_view prefix);
 
 // The file name of the library of ours that serves a request for `path`; null if there is none.
 const char* replacement_library(std::string_view path);

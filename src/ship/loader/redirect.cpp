@@ -1,5 +1,5 @@
 // Each entry point is overwritten with a jump through a slot. Nothing can be loaded while the
-// loader is at work, so the slots start out at a stub that loads our runtime on the first call.
+// loader is at work, so the slots start out at a stub that loads our library on the first call.
 #include "ship/loader/redirect.h"
 
 #include <algorithm>
@@ -11,26 +11,35 @@
 
 #include "base/os/loader.h"
 #include "ship/loader/audit_support.h"
+#include "ship/loader/embedded_libraries.h"
 #include "ship/loader/embedded_runtime.h"
 
 namespace heddle::loader {
 namespace {
 
+struct Replacement;
+
 struct Slot {
   std::uintptr_t target;  // first, because the patch jumps through the slot's address
   std::uintptr_t offset;  // of the function in our library
-  const RuntimeAbi* abi;
+  const Replacement* replacement;
   char name[72];
 };
 
-// A slot for each function that our library exports, sorted by name.
-std::span<Slot> slots_by_abi[std::size(kRuntimeAbis)];
+// One of our libraries.
+struct Replacement {
+  const char* library = nullptr;
+  std::string_view prefix;  // of its functions
+  std::span<Slot> slots;    // one for each that it exports, sorted by name
+};
+
+Replacement for_runtimes[std::size(kRuntimeAbis)], for_libraries[std::size(kLibraryFiles)];
 
 #if defined(__x86_64__)
 
 extern "C" void heddle_first_call();
 
-// Entered with the slot in rax. No runtime call takes a floating-point register.
+// Entered with the slot in rax. Keeps the registers that may hold arguments.
 asm(R"(
   .pushsection .text
   .hidden heddle_first_call
@@ -42,8 +51,18 @@ heddle_first_call:
     push %\reg
     .cfi_adjust_cfa_offset 8
   .endr
+  sub $128, %rsp
+  .cfi_adjust_cfa_offset 128
+  .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    movups %xmm\n, 16 * \n(%rsp)
+  .endr
   mov %rax, %rdi
   call heddle_bind_slots
+  .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    movups 16 * \n(%rsp), %xmm\n
+  .endr
+  add $128, %rsp
+  .cfi_adjust_cfa_offset -128
   .irp reg, r9, r8, rcx, rdx, rsi, rdi, rax
     pop %\reg
     .cfi_adjust_cfa_offset -8
@@ -71,23 +90,23 @@ void write_jump(char*, const Slot*) {}
 
 #endif
 
-std::span<Slot> slots_of(const RuntimeAbi& abi) {
-  std::span<Slot>& slots = slots_by_abi[&abi - kRuntimeAbis];
-  if (!slots.empty()) return slots;
-  const os::MappedFile library(our_library(abi.library).text);
+// Fills in `place` when first asked. It has no slots if the library cannot be read.
+const Replacement& prepared(Replacement& place, const char* file, std::string_view prefix) {
+  if (!place.slots.empty()) return place;
+  const os::MappedFile library(our_library(file).text);
   const SymbolTable exports = ElfFile(library.bytes()).symbols(SHT_DYNSYM);
   auto* first = static_cast<Slot*>(std::calloc(exports.symbols.size(), sizeof(Slot)));
-  if (first == nullptr) return {};
+  if (first == nullptr) return place;
   Slot* end = first;
   for (const Elf64_Sym& symbol : exports.symbols) {
-    const std::string_view name = runtime_entry_name(exports, symbol);
+    const std::string_view name = entry_name(exports, symbol, prefix);
     if (name.empty() || name.size() >= sizeof end->name) continue;
-    *end = {reinterpret_cast<std::uintptr_t>(heddle_first_call), symbol.st_value, &abi};
+    *end = {reinterpret_cast<std::uintptr_t>(heddle_first_call), symbol.st_value, &place};
     std::memcpy(end++->name, name.data(), name.size());
   }
   std::sort(first, end,
             [](const Slot& a, const Slot& b) { return std::strcmp(a.name, b.name) < 0; });
-  return slots = {first, end};
+  return place = {file, prefix, {first, end}};
 }
 
 // Some entry points are shorter than the patch, which may then use the padding after them.
@@ -102,9 +121,10 @@ bool has_room(const SymbolTable& table, const Elf64_Sym& entry) {
 // Calls visit(symbol, slot) for each entry point that our library also has. Names must match
 // exactly: a program has functions of its own whose names begin alike.
 template <class Visit>
-void for_each_entry(const SymbolTable& table, std::span<Slot> slots, Visit visit) {
+void for_each_entry(const SymbolTable& table, const Replacement& ours, Visit visit) {
+  const std::span<Slot> slots = ours.slots;
   for (const Elf64_Sym& symbol : table.symbols) {
-    const std::string_view name = runtime_entry_name(table, symbol);
+    const std::string_view name = entry_name(table, symbol, ours.prefix);
     if (name.empty()) continue;
     const auto slot = std::partition_point(slots.begin(), slots.end(),
                                            [&](const Slot& each) { return each.name < name; });
@@ -113,24 +133,24 @@ void for_each_entry(const SymbolTable& table, std::span<Slot> slots, Visit visit
 }
 
 // Patches every entry point or none. Returns null, or the reason why not.
-const char* patch(const ElfFile& file, const EmbeddedRuntime& runtime, std::uintptr_t base) {
+const char* patch(const ElfFile& file, const SymbolTable& entries, const Replacement& ours,
+                  std::uintptr_t base) {
   if (kPatchBytes == 0) return "this is possible on x86-64 only";
-  const std::span<Slot> slots = slots_of(*runtime.abi);
-  if (slots.empty()) return "Heddle's runtime library of that version is missing";
+  if (ours.slots.empty()) return "Heddle's library of that version is missing";
 
   const char* obstacle = nullptr;
   std::uintptr_t low = UINTPTR_MAX, high = 0;
-  for_each_entry(runtime.entries, slots, [&](const Elf64_Sym& symbol, const Slot&) {
+  for_each_entry(entries, ours, [&](const Elf64_Sym& symbol, const Slot&) {
     const std::uintptr_t address = base + symbol.st_value;
-    if (file.bytes_at(symbol.st_value).size() < kPatchBytes || !has_room(runtime.entries, symbol))
+    if (file.bytes_at(symbol.st_value).size() < kPatchBytes || !has_room(entries, symbol))
       obstacle = "one of its functions is too short to patch";
     low = std::min(low, address);
     high = std::max(high, address + kPatchBytes);
   });
-  if (obstacle != nullptr) return obstacle;
+  if (obstacle != nullptr || high == 0) return obstacle;
 
   if (!os::set_code_writable(low, high - low, true)) return "the system forbids changing code";
-  for_each_entry(runtime.entries, slots, [&](const Elf64_Sym& symbol, const Slot& slot) {
+  for_each_entry(entries, ours, [&](const Elf64_Sym& symbol, const Slot& slot) {
     write_jump(reinterpret_cast<char*>(base + symbol.st_value), &slot);
   });
   return os::set_code_writable(low, high - low, false) ? nullptr
@@ -141,32 +161,46 @@ const char* patch(const ElfFile& file, const EmbeddedRuntime& runtime, std::uint
 
 // Threads may race here: each stores the same values.
 extern "C" [[gnu::used]] void heddle_bind_slots(const void* called) {
-  const RuntimeAbi& abi = *static_cast<const Slot*>(called)->abi;
+  const Replacement& ours = *static_cast<const Slot*>(called)->replacement;
   const char* error = nullptr;
-  const std::uintptr_t base = os::load_beside_program(our_library(abi.library).text, error);
+  const std::uintptr_t base = os::load_beside_program(our_library(ours.library).text, error);
   if (base == 0) {
     // The caller's code is gone and there is nowhere to go, as when the loader misses a library.
-    report("cannot load %s: %s; install Heddle again", abi.library, error);
+    report("cannot load %s: %s; install Heddle again", ours.library, error);
     std::_Exit(127);
   }
-  for (Slot& slot : slots_of(abi))
+  for (Slot& slot : ours.slots)
     std::atomic_ref(slot.target).store(base + slot.offset, std::memory_order_release);
 }
 
-void redirect_embedded_runtime(const char* path, std::uintptr_t base) {
+void redirect_embedded_code(const char* path, std::uintptr_t base, bool may_hold_runtime) {
   const bool is_program = *path == '\0';
   const os::MappedFile mapping(is_program ? os::program_path() : path);
   const ElfFile file(mapping.bytes());
   // The driver speaks up if a stripped runtime is ever used.
-  const EmbeddedRuntime runtime = find_embedded_runtime(file, /*look_for_stripped=*/false);
+  const EmbeddedRuntime runtime = may_hold_runtime
+                                      ? find_embedded_runtime(file, /*look_for_stripped=*/false)
+                                      : EmbeddedRuntime{};
   const char* object = is_program ? "the program" : path;
   if (runtime.kind == EmbeddedRuntime::Kind::unknown)
     report("%s holds a CUDA runtime of an unknown version; build it with CUDA 11, 12 or 13",
            object);
-  if (runtime.kind != EmbeddedRuntime::Kind::known) return;
-  if (const char* obstacle = patch(file, runtime, base))
-    report("cannot redirect the CUDA %d runtime in %s: %s; link it with -cudart shared",
-           runtime.abi->major, object, obstacle);
+  if (runtime.kind == EmbeddedRuntime::Kind::known) {
+    const Replacement& ours =
+        prepared(for_runtimes[runtime.abi - kRuntimeAbis], runtime.abi->library, "cuda");
+    if (const char* obstacle = patch(file, runtime.entries, ours, base))
+      report("cannot redirect the CUDA %d runtime in %s: %s; link it with -cudart shared",
+             runtime.abi->major, object, obstacle);
+  }
+  const auto is_embedded = find_embedded_libraries(file, runtime);
+  for (std::size_t i = 0; i < is_embedded.size(); ++i) {
+    if (!is_embedded[i]) continue;
+    const LibraryFile& library = kLibraryFiles[i];
+    const Replacement& ours = prepared(for_libraries[i], library.path, library.prefix());
+    if (const char* obstacle = patch(file, file.symbols(SHT_SYMTAB), ours, base))
+      report("cannot redirect the static copy of %s in %s: %s; link that library dynamically",
+             library.path, object, obstacle);
+  }
 }
 
 }  // namespace heddle::loader
