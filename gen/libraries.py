@@ -225,7 +225,7 @@ def exports(library: Library) -> Iterator[str]:
     yield from ("namespace heddle::libraries {", "namespace {", "constexpr Args* kArgs = nullptr;")
     yield from (text.replace("@", name) for text, name in arrays.items())
     yield from ("constinit Call calls[] = {", *table, "};")
-    yield from (f"constinit bool told[{len(library.absent) + 1}];", "}")
+    yield from (f"[[maybe_unused]] constinit bool told[{len(library.absent) + 1}];", "}")
     yield f"constinit const Library kLibrary{{{statuses}, {failures}}};"
     yield from ("#pragma GCC visibility push(default)", 'extern "C" {')
     for index, call in enumerate(library.calls):

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/os/names.h"
+#include "ptx/address_tag.h"
 
 namespace heddle::core {
 namespace {
@@ -54,6 +55,12 @@ Status share_managed(const ptx::Program& program, std::byte* data, std::size_t s
   return file.map(data + start, bytes, 0, os::Access::read_write);
 }
 
+// The modules that are loaded, but for those that have joined another.
+struct LoadedModules {
+  std::mutex mutex;
+  std::map<Module*, std::uint64_t> address_tags;  // 0 until it is needed
+};
+
 }  // namespace
 
 Result<std::shared_ptr<ProgramData>> ProgramData::make(const ptx::Program& program, Device& device,
@@ -102,6 +109,39 @@ Result<std::shared_ptr<Module>> Module::load(Context& context, ProgramPtr progra
     if (variable.bytes != 0 && context.adopt(allocation))
       module->variables_.push_back(std::move(allocation));
   }
+  auto& loaded = immortal<LoadedModules>();
+  const std::scoped_lock lock(loaded.mutex);
+  loaded.address_tags[module.get()] = 0;
+  return module;
+}
+
+Result<std::shared_ptr<Module>> Module::owning(const Context& context, std::uint64_t function) {
+  auto& loaded = immortal<LoadedModules>();
+  const std::scoped_lock lock(loaded.mutex);
+  Module* found = nullptr;
+  for (auto& [module, tag] : loaded.address_tags) {
+    if (&module->context() != &context) continue;
+    if (tag == 0) tag = ptx::address_tag(module->program().units());
+    if (tag == (function & ptx::kAddressTagMask) && std::exchange(found, module) != nullptr)
+      return fail(Errc::invalid_value,
+                  "the module of the device function {:#x} is loaded twice; unload one copy",
+                  function);
+  }
+  if (found != nullptr) return found->shared_from_this();
+  return fail(Errc::invalid_value,
+              "{:#x} is no device function of this context; read its address from a __device__ "
+              "variable",
+              function);
+}
+
+Result<std::shared_ptr<Module>> Module::join(ProgramPtr program) {
+  if (program->variables().size() != program_->variables().size() ||
+      program->data_bytes() != program_->data_bytes() ||
+      program->constant_bytes() != program_->constant_bytes())
+    return Error{Errc::invalid_ptx, "a module that joins another may have no variables of its own"};
+  HEDDLE_TRY(auto instance, program::Instance::make(program, data_->data()));
+  auto module = create<Module>(context_->id(), *context_, program, data_, std::move(instance), 0);
+  module->joined_ = shared_from_this();
   return module;
 }
 
@@ -131,12 +171,18 @@ void Module::bind(const ptx::Variable& variable, std::shared_ptr<const abi::Text
 }
 
 std::shared_ptr<const Module::Bindings> Module::bindings() const {
+  if (joined_) return joined_->bindings();
   if (!has_bindings_) return nullptr;
   const std::scoped_lock lock(mutex_);
   return bindings_;
 }
 
 void Module::retired() {
+  {
+    auto& loaded = immortal<LoadedModules>();
+    const std::scoped_lock lock(loaded.mutex);
+    loaded.address_tags.erase(this);
+  }
   std::unique_lock lock(mutex_);
   const auto parts = std::exchange(parts_, {});
   const auto variables = std::exchange(variables_, {});

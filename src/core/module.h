@@ -54,6 +54,10 @@ class Module final : public Object, public std::enable_shared_from_this<Module> 
   static Result<std::shared_ptr<Module>> load(Context& context, ProgramPtr program,
                                               std::shared_ptr<ProgramData> data = nullptr,
                                               Handle library = 0);
+  // The context's module that has the device function with this address.
+  static Result<std::shared_ptr<Module>> owning(const Context& context, std::uint64_t function);
+  // A module that shares this one's variables. `program` has this one's units, and then more.
+  Result<std::shared_ptr<Module>> join(ProgramPtr program);
   Module(Context& context, ProgramPtr program, std::shared_ptr<ProgramData> data,
          std::shared_ptr<program::Instance> instance, Handle library);
 
@@ -83,6 +87,7 @@ class Module final : public Object, public std::enable_shared_from_this<Module> 
   const std::shared_ptr<ProgramData> data_;
   const std::shared_ptr<program::Instance> instance_;
   const Handle library_;
+  std::shared_ptr<Module> joined_;
 
   mutable std::mutex mutex_;
   std::vector<AllocationPtr> variables_;

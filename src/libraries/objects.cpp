@@ -20,13 +20,6 @@ Table& table() {
   return *kTable;
 }
 
-unsigned long long current_context_id() {
-  CUcontext context = nullptr;
-  unsigned long long id = 0;
-  if (cuCtxGetCurrent(&context) == CUDA_SUCCESS && context != nullptr) cuCtxGetId(context, &id);
-  return id;
-}
-
 // Options that change nothing here.
 struct Settings : Object {};
 
@@ -52,6 +45,13 @@ void retire(Word number) {
   const std::shared_ptr<Object> last_use = find_any(number);
   const std::scoped_lock lock(table().mutex);
   table().objects.erase(number);
+}
+
+unsigned long long current_context_id() {
+  CUcontext context = nullptr;
+  unsigned long long id = 0;
+  if (cuCtxGetCurrent(&context) == CUDA_SUCCESS && context != nullptr) cuCtxGetId(context, &id);
+  return id;
 }
 
 // Memory of another context may have gone with it, and is otherwise freed with it.

@@ -25,6 +25,9 @@ Result<std::shared_ptr<T>> find(Word number) {
                std::string("the ") + T::kNoun + " was never created, or has been destroyed"};
 }
 
+// 0 if there is none.
+unsigned long long current_context_id();
+
 // Device memory for an object's own state, or for results that the program wants on the host.
 class Scratch {
  public:

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 
+#include "abi/join.h"
 #include "base/os/file.h"
 #include "base/os/large_stack.h"
 #include "local/common.h"
@@ -116,7 +118,21 @@ Result<core::ProgramPtr> parse(const void* image, const char* path, Report repor
   });
 }
 
+Status join_module(CUmodule* handle, const char* text, Report report) {
+  const std::uint64_t function = std::strtoull(text + abi::kJoinMark.size(), nullptr, 16);
+  HEDDLE_TRY(const auto owner, core::Module::owning(current(), function));
+  Units units(owner->program().units().begin(), owner->program().units().end());
+  units.push_back({"", text});
+  HEDDLE_TRY(auto program, report.around([&] { return ptx::Program::link(std::move(units)); }));
+  HEDDLE_TRY(const auto module, owner->join(std::move(program)));
+  *handle = handle_of(*module);
+  return {};
+}
+
 Status load_module(CUmodule* handle, const void* image, const char* path, const Report& report) {
+  const auto* const text = static_cast<const char*>(image);
+  if (text != nullptr && std::strncmp(text, abi::kJoinMark.data(), abi::kJoinMark.size()) == 0)
+    return join_module(handle, text, report);
   HEDDLE_TRY(auto program, parse(image, path, report));
   HEDDLE_TRY(const auto module, core::Module::load(current(), std::move(program)));
   *handle = handle_of(*module);

@@ -67,7 +67,8 @@ std::vector<Unit> with_device_library(std::vector<Unit> units) {
   const auto uses_it = [](const Unit& unit) {
     return unit.text.find("cudaCG") != std::string::npos;
   };
-  if (std::ranges::any_of(units, uses_it)) units.push_back({"the device runtime", kGridSync});
+  if (std::ranges::any_of(units, uses_it) && std::ranges::none_of(units, is_device_library))
+    units.push_back({"the device runtime", kGridSync});
   return units;
 }
 

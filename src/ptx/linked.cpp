@@ -1,8 +1,10 @@
 #include "ptx/linked.h"
 
 #include <algorithm>
+#include <atomic>
 #include <unordered_set>
 
+#include "ptx/address_tag.h"
 #include "ptx/device_library.h"
 #include "ptx/limits.h"
 #include "ptx/refusal.h"
@@ -142,6 +144,12 @@ class Linker {
 };
 
 }  // namespace
+
+std::uint64_t Linked::tag() const {
+  const std::atomic_ref known(known_tag);
+  if (known.load() == 0) known.store(address_tag({units.front().source, units.size()}));
+  return known.load();
+}
 
 Linked link_units(std::span<const Unit> units) { return Linker().link(units); }
 

@@ -49,10 +49,18 @@ struct Linked {
   std::vector<LinkedVariable> variables;
   std::uint64_t constant_bytes = 0;
 
-  // A function's address is only a name for it. It is even, as C++ member pointers need.
+  // A function's address is only a name for it. It is even, as C++ member pointers need. Unless
+  // the function is a kernel, its upper half is tag().
   static constexpr std::uint64_t kAddressStep = 16;
-  static std::uint64_t address_of(std::uint32_t function) { return kAddressStep * (function + 1); }
-  static std::uint32_t function_at(std::uint64_t address) { return address / kAddressStep - 1; }
+  std::uint64_t address_of(std::uint32_t function) const {
+    return (kAddressStep * (function + 1)) | (functions[function].outline->is_kernel ? 0 : tag());
+  }
+  static std::uint32_t function_at(std::uint64_t address) {
+    return (static_cast<std::uint32_t>(address) / kAddressStep) - 1;
+  }
+  // The address_tag() of the units. Most programs never need it.
+  std::uint64_t tag() const;
+  alignas(8) mutable std::uint64_t known_tag = 0;
 };
 
 // Throws a Refusal. The units must outlive the result.

@@ -187,7 +187,7 @@ class LinkedProgram final : public Program {
                describe_place(*variable.unit->source, variable.declaration->line),
                variable.declaration->name, address.symbol);
       const std::uint64_t base =
-          target != nullptr ? target->offset : Linked::address_of(symbol->index);
+          target != nullptr ? target->offset : linked_.address_of(symbol->index);
       relocations_.push_back({variable.offset + address.offset, base + address.addend,
                               address.bytes, address.shift, target != nullptr});
     }
@@ -200,7 +200,7 @@ class LinkedProgram final : public Program {
                   .max_threads = static_cast<std::uint32_t>(outline.max_threads),
                   .required_block = outline.required_block,
                   .arch = function.unit->outline.arch,
-                  .address = Linked::address_of(index),
+                  .address = linked_.address_of(index),
                   .index = kernels_.size()};
     kernel.parameters.reserve(outline.signature.parameters.size());
     for (const Declaration& parameter : outline.signature.parameters) {

@@ -22,6 +22,8 @@ from support import (
 )
 
 LIBRARIES = read_libraries()
+# CUDA 12's name for it.
+PROTOTYPES["__cufftXtSetJITCallback_12_7"] = PROTOTYPES["cufftXtSetJITCallback"]
 KINDS = {
     ctypes.c_void_p: {"ptr", "word"},
     ctypes.c_int64: {"i64", "word"},
@@ -87,7 +89,7 @@ class Exports(Test):
             code = ctypes.CDLL(str(BUILD / "lib" / next(iter(library.files))))
             with standard_error() as lines:
                 statuses = {getattr(code, name)() for name in library.absent * 2}
-            self.assertEqual(statuses, {int(library.failures["not_supported"])})
+            self.assertLessEqual(statuses, {int(library.failures["not_supported"])})
             self.assertEqual([line.split()[1] for line in lines], library.absent)
 
     def test_versions(self):

@@ -135,10 +135,13 @@ void call(Context& c) {
   const std::vector<std::uint32_t> targets = c.kernel().targets(c.plan(), c.instruction());
   const CallSite site = split_call(c.plan().body, c.instruction());
   if (site.prototype == nullptr) return call_directly(c, site, targets[0]);
-  const Val pointer = c.read(*site.callee, Type::i64);
+  const Linked& linked = c.kernel().linked;
+  // 32-bit code keeps only the lower half of an address.
+  const Val given = c.read(*site.callee, Type::i64);
+  const Val pointer = select(eq(given >> 32, 0), given | linked.tag(), given);
   const ir::BlockId after = c.add_block();
   for (const std::uint32_t target : targets) {
-    c.when(eq(pointer, Linked::address_of(target)), [&] {
+    c.when(eq(pointer, linked.address_of(target)), [&] {
       call_directly(c, site, target);
       c.jump(after);
     });

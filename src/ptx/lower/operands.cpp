@@ -82,7 +82,7 @@ Val Context::read_symbol(const Operand& operand, Type type) {
     const bool is_handle = declaration_of(operand.name)->type->kind == DataType::Kind::opaque;
     value = is_handle ? load(*place, Type::i64) : place->address + place->offset;
   } else if (const Symbol* function = plan_.unit.find(operand.name)) {
-    value = i64(Linked::address_of(function->index) + operand.number.bits);
+    value = i64(kernel().linked.address_of(function->index) + operand.number.bits);
   } else if (const std::optional<Val> special = read_special_register(*this, operand)) {
     value = operand.number.bits == 0 ? *special : *special + operand.number.bits;
   } else if (resolve(operand.name).binding != nullptr) {
