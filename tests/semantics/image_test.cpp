@@ -107,6 +107,26 @@ TEST(Texture, FiltersAndAddressModesInOneDimension) {
                                                    {with(clamp, false, true), {9}, {40.0}}});
 }
 
+// The filter's first texel, or the offset one, lies before the start of a negative period.
+TEST(Texture, NegativePeriodsRepeatToTheirEnds) {
+  std::vector<float> data = counting(64);
+  const auto with = [&](AddressMode mode, bool linear, std::uint32_t width = 64) {
+    return Texture{.levels = {level_of(data, width)},
+                   .address = {mode},
+                   .normalized_coordinates = true,
+                   .linear_filter = linear,
+                   .border = {-2}};
+  };
+  using enum AddressMode;
+  expect_fetches(tex("tex.1d.v4.f32.f32", "%r0", ", {%r1}"),
+                 {{with(wrap, true), {-1 + 0.25 / 64, 0}, {63 / 4.0}},
+                  {with(wrap, true), {-3 + 0.25 / 64, 0}, {63 / 4.0}},
+                  {with(mirror, true), {-2 + 0.25 / 64, 0}, {0.0}},
+                  {with(wrap, false), {-1 + 0.5 / 64, -8}, {56.0}},
+                  {with(mirror, false), {-2 + 0.5 / 64, -8}, {7.0}},
+                  {with(wrap, true, 4), {-1 + 0.25 / 4, -8}, {3 / 4.0}}});
+}
+
 TEST(Texture, EachFormat) {
   std::vector<std::uint8_t> data{0xff, 0x80, 0x00, 0x3c, 0x00, 0x80, 0xff, 0x7f};
   const auto as = [&](TexelKind kind, std::uint8_t bytes, std::uint8_t channels,

@@ -17,12 +17,14 @@ HEDDLE_INLINE Floats bounded_place(Floats place) {
   return place > -0x1p30F ? place : -0x1p30F;
 }
 
-// An index that wraps or mirrors comes from within one period, but for its offset and neighbour.
+// An index that wraps or mirrors is within one period of zero, either way, but for its offset and
+// neighbour.
 HEDDLE_INLINE Ints apply_mode(AddressMode mode, std::int32_t size, Ints index) {
   if (mode == AddressMode::border)
     return Words(index) < static_cast<std::uint32_t>(size) ? index : -1;
   if (mode != AddressMode::clamp) {
     const std::int32_t period = mode == AddressMode::wrap ? size : 2 * size;
+    index = index < 0 ? index + period : index;
     for (std::int32_t reach = 0; reach <= 8; reach += period) {
       index = index < 0 ? index + period : index;
       index = index >= period ? index - period : index;
