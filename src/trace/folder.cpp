@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/log.h"
 #include "base/os/file.h"
 #include "trace/reader.h"
 
@@ -26,6 +27,40 @@ bool has_begun(const fs::path& folder) {
          !kMagic.starts_with(text.substr(0, std::min(used, kMagic.size())));
 }
 
+// Whether a program starts is known only when it calls CUDA. Until then the old trace is kept here.
+constexpr const char* kReplacedFolder = "replaced-trace";
+
+// Moves each process's files to another folder; with none, removes them.
+std::error_code move_processes(const fs::path& from, const fs::path& to) {
+  std::error_code error, ignored;
+  std::vector<fs::path> processes;
+  for (fs::directory_iterator entry(from, ignored); entry != fs::directory_iterator();
+       entry.increment(ignored))
+    if (!entry->is_symlink(ignored) && fs::exists(entry->path() / kCallsFile, ignored))
+      processes.push_back(entry->path());
+  for (const fs::path& process : processes) {
+    const fs::path place = to / process.filename();
+    if (!to.empty() && (fs::create_directories(place, error), error)) return error;
+    for (const char* part : {kCallsFile, kBuffersFile, kModulesFolder}) {
+      if (to.empty())
+        fs::remove_all(process / part, error);
+      else if (fs::exists(fs::symlink_status(process / part, ignored)))
+        fs::rename(process / part, place / part, error);
+      if (error) return error;
+    }
+    fs::remove(process, ignored);  // unless the user has put something there
+  }
+  return {};
+}
+
+void empty_replaced(const fs::path& folder, const fs::path& into) {
+  std::error_code ignored;
+  const fs::path aside = folder / kReplacedFolder;
+  if (!fs::is_directory(fs::symlink_status(aside, ignored))) return;
+  move_processes(aside, into);
+  fs::remove(aside, ignored);
+}
+
 }  // namespace
 
 Status prepare_folder(const std::string& folder, bool overwrites) {
@@ -42,16 +77,17 @@ Status prepare_folder(const std::string& folder, bool overwrites) {
     return fail(Errc::invalid_value,
                 "{} holds a trace already; name another folder, or give `heddle trace` --force",
                 folder);
-  for (const fs::directory_entry& entry : std::vector(fs::directory_iterator(folder), {})) {
-    if (entry.is_symlink() || !fs::exists(entry.path() / kCallsFile, error)) continue;
-    for (const char* part : {kCallsFile, kBuffersFile, kModulesFolder})
-      if (fs::remove_all(entry.path() / part, error); error)
-        return fail(Errc::operating_system, "cannot empty {}: {}", folder, error.message());
-    fs::remove(entry.path(), error);  // unless the user has put something there
+  if (error = move_processes(folder, fs::path(folder) / kReplacedFolder); error) {
+    restore_replaced(folder);
+    return fail(Errc::operating_system, "cannot empty {}: {}", folder, error.message());
   }
   return os::write_file(mark.string(),
                         "A trace of a CUDA program. `heddle show` and `heddle replay` read it.\n");
 }
+
+void restore_replaced(const std::string& folder) { empty_replaced(folder, folder); }
+
+void remove_replaced(const std::string& folder) { empty_replaced(folder, {}); }
 
 Result<std::vector<std::string>> find_processes(const std::string& folder) {
   std::error_code error;
@@ -68,6 +104,9 @@ Result<std::vector<std::string>> find_processes(const std::string& folder) {
   if (found.empty() && !fs::exists(fs::path(folder) / kMarkFile, error))
     return fail(Errc::invalid_value, "{} is not a trace; make one with `heddle trace -o DIR`",
                 folder);
+  if (const fs::path aside = fs::path(folder) / kReplacedFolder;
+      found.empty() && fs::is_directory(aside, error))
+    log::error("the trace that --force was to replace is kept in {}", aside.string());
   std::ranges::sort(found);
   std::vector<std::string> folders;
   for (auto& [clock, path] : found) folders.push_back(std::move(path));

@@ -9,8 +9,12 @@
 namespace heddle::trace {
 
 // Makes the folder, or takes an empty one. With `overwrites` it also takes an old trace, and
-// removes that trace's files, but no others.
+// sets that trace's files aside, but no others.
 Status prepare_folder(const std::string& folder, bool overwrites);
+// Puts them back, when the program could not be started.
+void restore_replaced(const std::string& folder);
+// Removes them, when a process of the new trace begins.
+void remove_replaced(const std::string& folder);
 
 // The folders of the processes, oldest first. One of those may be given instead.
 Result<std::vector<std::string>> find_processes(const std::string& folder);

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/os/environment.h"
 #include "marshal/kernels.h"
+#include "trace/folder.h"
 
 namespace heddle::trace {
 namespace {
@@ -31,6 +32,7 @@ ModuleEvent::Type type_of(std::string_view image) {
 Result<std::string> make_folder(const std::string& parent, std::uint32_t process) {
   std::error_code error;
   fs::create_directories(parent, error);
+  remove_replaced(parent);
   const fs::path whole = fs::absolute(parent, error);
   for (unsigned attempt = 1;; ++attempt) {
     const fs::path folder = whole / (attempt == 1 ? fmt::format("{}", process)

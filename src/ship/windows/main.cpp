@@ -131,7 +131,11 @@ int record(const Request& request) {
     HEDDLE_CHECK(choose_driver());
     return trace::prepare_folder(folder, request.values.contains(&kForce));
   }();
-  return ready ? launch(request.operands.front()) : complain(ready.error(), kBadUsage);
+  if (!ready) return complain(ready.error(), kBadUsage);
+  const int status = launch(request.operands.front());
+  if (status >= kLauncherFailed && status <= kNotFound)
+    trace::restore_replaced(settings::text(api::kTrace));
+  return status;
 }
 
 #ifdef _WIN64
