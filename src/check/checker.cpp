@@ -101,6 +101,7 @@ class Checker final : public Streams, public program::Observer {
              const core::Extent& extent) override {
     check_transfer(state_, *Streams::begin({.noun = from != nullptr ? "copy" : "fill"}), to, from,
                    extent);
+    state_.journal.flush_counts();
   }
 
   void moves(const exec::Deferred& work) override {
@@ -145,6 +146,8 @@ class Checker final : public Streams, public program::Observer {
                         spec, kernel.parameter_bytes);
   }
 
+  void turn_page() { state_.journal.turn_page(); }
+
   void finish() {
     // Programs often end without waiting for their last kernel, but that may also run for ever.
     constexpr unsigned kMilliseconds = 5000;
@@ -163,6 +166,7 @@ class Checker final : public Streams, public program::Observer {
     const Stack stack = current_stack();
     finding.actions = {{.what = what, .host = host_stack(stack)}};
     state_.journal.note({finding.kind, {digest(stack)}}, [&] { return finding; });
+    state_.journal.flush_counts();
   }
 
   // Once a kernel has failed, the program can no longer free anything.
@@ -216,6 +220,10 @@ Status start_once() {
 Status start() {
   static const auto* const once = new Status(start_once());
   return *once;
+}
+
+void turn_page() {
+  if (checker != nullptr) checker->turn_page();
 }
 
 }  // namespace heddle::check

@@ -9,4 +9,7 @@ namespace heddle::check {
 // the first call does anything.
 Status start();
 
+// Between two tests of a test runner: what is found from now on is reported even at a known site.
+void turn_page();
+
 }  // namespace heddle::check

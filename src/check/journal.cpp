@@ -63,15 +63,27 @@ void Journal::note_launch(bool is_checked) {
     write(findings::launches_line(launches_, checked_));
 }
 
-void Journal::flush() {
+void Journal::flush_counts() {
   const std::scoped_lock lock(mutex_);
-  std::string lines = findings::launches_line(launches_, checked_);
+  std::string lines;
   for (std::size_t number = 0; number < entries_.size(); ++number) {
     Entry& entry = entries_[number];
     if (const std::uint64_t count = entry.count; std::exchange(entry.written, count) != count)
       lines += findings::count_line(number, count);
   }
-  write(lines);
+  if (!lines.empty()) write(lines);
+}
+
+void Journal::flush() {
+  flush_counts();
+  const std::scoped_lock lock(mutex_);
+  write(findings::launches_line(launches_, checked_));
+}
+
+void Journal::turn_page() {
+  flush();
+  const std::scoped_lock lock(mutex_);
+  by_key_.clear();
 }
 
 }  // namespace heddle::check

@@ -30,8 +30,12 @@ class Journal {
   Counter& note(const Key& key, const std::function<findings::Finding()>& describe);
   bool has(const Key& key) const;
   void note_launch(bool is_checked);
-  // Writes the counts that have changed.
+  // Writes the findings' counts that have changed.
+  void flush_counts();
+  // The same, and the count of launches.
   void flush();
+  // The same, and then forgets the sites: the next finding at each is a first one again.
+  void turn_page();
 
  private:
   struct Entry {

@@ -74,16 +74,28 @@ Status await(const Point& point) {
   return {};
 }
 
-Status drain_all() {
+std::vector<Point> all_tails() {
   auto& all = immortal<AllContexts>();
-  std::unique_lock lock(all.mutex);
+  const std::scoped_lock lock(all.mutex);
   std::vector<Point> tails;
   for (const Context* context : all.contexts)
     std::ranges::move(scheduler().tails(*context->queues()), std::back_inserter(tails));
-  lock.unlock();
-  for (const Point& point : tails) HEDDLE_CHECK(await(point));
+  return tails;
+}
+
+Status drain_all() {
+  for (const Point& point : all_tails()) HEDDLE_CHECK(await(point));
   flush_all_output();
   return {};
+}
+
+Errc recover_all() {
+  auto& all = immortal<AllContexts>();
+  const std::scoped_lock lock(all.mutex);
+  Errc found{};
+  for (const Context* context : all.contexts)
+    if (!context->destroyed() && !context->health()) found = context->queues()->recover();
+  return found;
 }
 
 void flush_all_output() {

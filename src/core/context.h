@@ -126,8 +126,12 @@ struct ThreadState {
 // Valid until this thread changes its current context.
 Result<Context*> current_context();
 
-// Waits for the work that every context has submitted so far.
+// The ends of the work that every context has submitted so far.
+std::vector<Point> all_tails();
+// Waits for that work.
 Status drain_all();
+// For test runners: ends the failure of every context, and gives the error of one, or none.
+Errc recover_all();
 
 void flush_all_output();
 

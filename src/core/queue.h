@@ -51,6 +51,8 @@ class QueueGroup {
     if (code == Errc{}) return {};
     return Error{code, {}};
   }
+  // Lets later work run again, which no call of the API does. Gives the error that there was.
+  Errc recover() { return failure_.exchange(Errc{}); }
 
   mutable std::shared_ptr<void> monitored;  // what the monitor keeps for it
 

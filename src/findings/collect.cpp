@@ -92,18 +92,34 @@ Identity identity_of(const Finding& finding) {
   return identity;
 }
 
+Result<Journal> read_stretch(const Stretch& stretch) {
+  HEDDLE_TRY(const std::string text, os::read_file(stretch.path, kMaxJournalBytes));
+  const std::string_view lines = std::string_view(text).substr(0, stretch.to);
+  Journal journal = read_journal(lines);
+  const Journal before = read_journal(lines.substr(0, stretch.from));
+  for (std::size_t i = 0; i < before.summary.findings.size(); ++i) {
+    std::uint64_t& count = journal.summary.findings[i].count;
+    count -= std::min(count, before.summary.findings[i].count);
+  }
+  return journal;
+}
+
 }  // namespace
 
 Result<Summary> collect(const std::string& folder, const Suppressions& suppressions) {
-  std::set<fs::path> files;
+  std::vector<Stretch> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder))
-    files.insert(entry.path());
+    files.push_back({entry.path()});
+  std::ranges::sort(files, {}, &Stretch::path);
+  return collect(files, suppressions);
+}
+
+Result<Summary> collect(std::span<const Stretch> stretches, const Suppressions& suppressions) {
   Summary all;
   std::map<Identity, std::size_t> places;
   std::set<Identity> suppressed;
-  for (const fs::path& file : files) {
-    HEDDLE_TRY(const std::string lines, os::read_file(file, kMaxJournalBytes));
-    Journal journal = read_journal(lines);
+  for (const Stretch& stretch : stretches) {
+    HEDDLE_TRY(Journal journal, read_stretch(stretch));
     ++all.processes;
     all.launches += journal.summary.launches;
     all.checked_launches += journal.summary.checked_launches;

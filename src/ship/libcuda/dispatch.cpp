@@ -1,6 +1,7 @@
 #include "api/extras.h"
 #include "api/plugins.h"
 #include "local/local.h"
+#include "ship/libcuda/harness.h"
 
 namespace heddle::api {
 
@@ -11,9 +12,17 @@ Status dispatch(CallId id, const void* record) {
       *call.table = &local::kExtras;
       return {};
     }
+    if (call.table != nullptr && call.id != nullptr &&
+        std::memcmp(call.id, &Harness::kId, sizeof(CUuuid)) == 0) {
+      *call.table = &kHarness;
+      return {};
+    }
   }
   // Never destroyed: calls come from exit handlers.
-  static const auto& kServe = *new Result<Dispatch*>(add_plugins(local::call));
+  static const auto& kServe = *[] {
+    has_served = true;
+    return new Result<Dispatch*>(add_plugins(local::call));
+  }();
   return kServe ? (*kServe)(id, record) : kServe.error();
 }
 
