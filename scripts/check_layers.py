@@ -46,7 +46,7 @@ CONFINED = [
         re.compile(
             r"sys/|linux/|netinet/|(unistd|dlfcn|fcntl|pthread|sched|signal|link|windows)\.h"
         ),
-        ("base/os/", "ship/loader/audit.cpp", "ship/sampler/"),
+        ("base/os/", "ship/loader/audit.cpp", "ship/loader/attach.cpp", "ship/sampler/"),
     ),
 ]
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)')

@@ -4,7 +4,7 @@ target_include_directories(heddle_elf PUBLIC ${PROJECT_SOURCE_DIR}/src)
 # The audit module is loaded into every child process, in a namespace of its own. It needs the C
 # library alone, and no sanitizer's runtime can follow it there.
 add_library(heddle_audit MODULE
-  audit.cpp audit_support.cpp keep_ptx.cpp redirect.cpp static_tls.cpp
+  attach.cpp audit.cpp audit_support.cpp keep_ptx.cpp redirect.cpp static_tls.cpp
   elf_file.cpp embedded_libraries.cpp embedded_runtime.cpp
   ${PROJECT_SOURCE_DIR}/src/base/os/loader.cpp)
 target_include_directories(heddle_audit PRIVATE ${PROJECT_SOURCE_DIR}/src
@@ -23,3 +23,8 @@ endforeach()
 add_library(heddle_numba MODULE numba.cpp)
 target_link_libraries(heddle_numba PRIVATE cuda)
 heddle_install(heddle_numba)
+
+add_library(heddle_unversioned MODULE unversioned.cpp)
+target_link_libraries(heddle_unversioned PRIVATE cuda)
+target_link_options(heddle_unversioned PRIVATE LINKER:--no-as-needed,-soname,libcuda.so)
+heddle_install(heddle_unversioned)
