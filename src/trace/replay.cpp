@@ -143,6 +143,8 @@ Result<Verdict> replay(const std::string& folder, const ReplayRequest& request) 
     const auto* event = std::get_if<CallEvent>(next);
     if (event == nullptr) player.take_note(*next);
     if (event == nullptr || event->key >= api::kCallSlots) continue;
+    if (request.progress)
+      request.progress(reader.launches(), request.launch != 0 ? request.launch : found.launches);
     const std::function<Status()> job = [&] { return player.play(*event); };
     if (event->thread == 1) {
       HEDDLE_CHECK(Understudy::guarded(job));

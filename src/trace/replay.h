@@ -1,6 +1,7 @@
 // `heddle replay`: makes a trace's calls again, on Heddle, and compares what comes of them.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -12,6 +13,8 @@ struct ReplayRequest {
   double tolerance = 0;
   const Element* element = nullptr;  // for buffers whose type is not known
   std::uint64_t launch = 0;          // only this one, if it is not 0
+  // Called before each call, with the launches begun so far and their total.
+  std::function<void(std::uint64_t, std::uint64_t)> progress;
 };
 
 struct Verdict {

@@ -13,6 +13,7 @@
 #include "findings/options.h"
 #include "findings/text.h"
 #include "ship/cli/commands.h"
+#include "ship/cli/terminal.h"
 
 namespace heddle::cli {
 namespace {
@@ -57,8 +58,10 @@ Result<findings::Suppressions> prepare(const std::string& program) {
 }
 
 Status write_reports(const findings::Summary& summary) {
-  for (const findings::Finding& finding : summary.findings) print(finding);
-  log::write("check: " + describe(summary));
+  for (const findings::Finding& finding : summary.findings) say(describe(finding), Tone::bad);
+  say("check: " + describe(summary), !summary.findings.empty() ? Tone::bad
+                                     : summary.processes != 0  ? Tone::good
+                                                               : Tone::strong);
   const std::string json = settings::text(findings::kJson);
   const std::string sarif = settings::text(findings::kSarif);
   const Status first = json.empty() ? Status() : os::write_file(json, as_json(summary));
@@ -80,6 +83,7 @@ Result<int> run_checked(std::span<const std::string> command,
     log::write(
         fmt::format("check: the program was ended by a signal ({})", strsignal(ending.signal)));
   HEDDLE_TRY(const findings::Summary summary, findings::collect(folder.path, suppressions));
+  if (summary.processes == 0 && failed_to_start(ending.status)) return ending.status;
   HEDDLE_CHECK(write_reports(summary));
   const auto if_found = static_cast<int>(**settings::number(findings::kErrorExitCode));
   return !summary.findings.empty() && if_found != 0 ? if_found : ending.status;

@@ -12,6 +12,8 @@ namespace heddle::cli {
 
 inline constexpr int kFailed = 1;
 inline constexpr int kBadUsage = 2;
+// As the shell and env(1) have them. The loader ends a program that lacks a library with the last.
+inline constexpr int kLauncherFailed = 125, kCannotExecute = 126, kNotFound = 127;
 
 // Prints the error and gives `status` back.
 int complain(const Error& error, int status = kFailed);
@@ -20,6 +22,10 @@ int complain(const Error& error, int status = kFailed);
 Status check_outputs(std::span<const settings::Setting* const> outputs,
                      std::vector<std::string> taken);
 
+// For a program that made no use of CUDA: whether its status says that it never began. If so, this
+// tells the user that no report is written, so that earlier ones stay.
+bool failed_to_start(int status);
+
 // Returns only if the command cannot be started.
 int run(std::span<const std::string> command);
 
@@ -27,6 +33,9 @@ int run(std::span<const std::string> command);
 int profile(std::span<const std::string> command);
 
 int check(std::span<const std::string> command);
+
+// Takes FILE FROM TO for each stretch of a journal, and ends each finding with a NUL.
+int print_findings(std::span<const std::string> stretches);
 
 // Makes --driver a full path, by which the audit module lets that library through.
 Status choose_driver();

@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "ship/cli/commands.h"
 #include "ship/cli/device_code.h"
+#include "ship/cli/terminal.h"
 
 namespace heddle::cli {
 namespace {
@@ -79,14 +80,26 @@ int compile(const std::string& path, const CompileRequest& request) {
 
   int status = 0;
   bool found = false;
+  Progress progress("compiling", "kernel");
   for (const InputFile::Module& images : *modules) {
     const auto module = load(images);
     if (!module) {
       status = complain(module.error());
       continue;
     }
-    for (const ptx::Kernel& kernel : (*module)->kernels()) {
-      if (!is_wanted(kernel, request.kernel)) continue;
+    const auto kernels = (*module)->kernels();
+    const auto wanted = [&](const ptx::Kernel& kernel) {
+      return is_wanted(kernel, request.kernel);
+    };
+    const auto total = std::ranges::count_if(kernels, wanted);
+    const std::string place =
+        modules->size() == 1
+            ? ""
+            : fmt::format("in module {} of {}: ", &images - modules->data() + 1, modules->size());
+    std::uint64_t number = 0;
+    for (const ptx::Kernel& kernel : kernels) {
+      if (!wanted(kernel)) continue;
+      progress.at(++number, total, place + program::display_name(kernel));
       for (const abi::Dim3 block : blocks_for(kernel, blocks)) {
         found = true;
         if (const Status done = compile_one(**module, kernel, block, request); !done)

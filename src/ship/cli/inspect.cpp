@@ -5,6 +5,7 @@
 #include "program/compile.h"
 #include "ship/cli/commands.h"
 #include "ship/cli/device_code.h"
+#include "ship/cli/terminal.h"
 #include "ship/loader/embedded_libraries.h"
 #include "ship/loader/embedded_runtime.h"
 
@@ -50,9 +51,10 @@ class Report {
     if (!uses_cuda_) {
       fmt::print("No CUDA code here. The file may still load some while it runs.\n");
     } else if (problems_ == 0) {
-      fmt::print("Can run.\n");
+      fmt::print("{}\n", painted("Can run.", Tone::good));
     } else {
-      fmt::print("Cannot run in full: {}.\n", counted(problems_, "problem"));
+      fmt::print("{}: {}.\n", painted("Cannot run in full", Tone::bad),
+                 counted(problems_, "problem"));
     }
     return problems_ == 0 ? 0 : kFailed;
   }
@@ -62,14 +64,14 @@ class Report {
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
   }
 
-  void note(std::string_view subject, std::string_view text) {
+  void note(std::string_view subject, std::string_view text, Tone tone = Tone::plain) {
     uses_cuda_ = true;
-    fmt::print("{}: {}\n", printable(subject), printable(text));
+    fmt::print("{}: {}\n", printable(subject), painted(printable(text), tone));
   }
 
   void problem(std::string_view subject, std::string_view text) {
     ++problems_;
-    note(subject, fmt::format("PROBLEM: {}", text));
+    note(subject, fmt::format("PROBLEM: {}", text), Tone::bad);
   }
 
   void check_embedded_runtime(const loader::EmbeddedRuntime& runtime) {

@@ -30,4 +30,11 @@ Status check_outputs(std::span<const settings::Setting* const> outputs,
   return {};
 }
 
+bool failed_to_start(int status) {
+  if (status != kCannotExecute && status != kNotFound) return false;
+  complain(fail(Errc::file_not_found,
+                "the program did not start (status {}), so no report is written", status));
+  return true;
+}
+
 }  // namespace heddle::cli

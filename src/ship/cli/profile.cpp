@@ -94,7 +94,8 @@ int profile(std::span<const std::string> command) {
   Result<profile::Run> done = profile::record(*method, [&] { return run(command); });
   if (!done) return complain(done.error(), kProfilerFailed);
   Profile& result = done->profile;
-  if (!done->has_started) return result.status;
+  if (!done->has_started || (result.kernels.empty() && failed_to_start(result.status)))
+    return result.status;
   result.command.assign(command.begin(), command.end());
   return write_reports(result, kOutputs, stderr) || result.status != 0 ? result.status
                                                                        : kProfilerFailed;

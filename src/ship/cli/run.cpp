@@ -12,9 +12,6 @@
 namespace heddle::cli {
 namespace {
 
-// As the shell and env(1) have them.
-constexpr int kLauncherFailed = 125, kCannotExecute = 126, kNotFound = 127;
-
 using os::environment;
 
 // Adds `item` at the end of a list, unless an item that holds `key` is there: runs may nest.

@@ -5,6 +5,7 @@
 #include "base/os/loader.h"
 #include "base/os/process.h"
 #include "ship/cli/commands.h"
+#include "ship/cli/terminal.h"
 #include "trace/folder.h"
 #include "trace/replay.h"
 #include "trace/settings.h"
@@ -19,10 +20,19 @@ constexpr int kCannot = 2;
 constexpr const char* kAttemptVariable = "HEDDLE_REPLAY_ATTEMPT";
 constexpr std::size_t kMostAttempts = 5;
 
+Result<trace::Verdict> replay_in_sight(const std::string& process, trace::ReplayRequest request) {
+  Progress progress("replaying", "launch");
+  request.progress = [&](std::uint64_t launch, std::uint64_t total) { progress.at(launch, total); };
+  return trace::replay(process, request);
+}
+
 int replay_here(const std::string& process, const trace::ReplayRequest& request) {
-  const Result<trace::Verdict> verdict = trace::replay(process, request);
+  const Result<trace::Verdict> verdict = replay_in_sight(process, request);
   if (verdict) {
-    fmt::print("{}", verdict->text);
+    constexpr Tone kByKind[] = {Tone::good, Tone::bad, Tone::strong};
+    const std::string_view text = verdict->text, first = text.substr(0, text.find('\n'));
+    fmt::print("{}{}", painted(first, kByKind[static_cast<int>(verdict->kind)]),
+               text.substr(first.size()));
     return static_cast<int>(verdict->kind);
   }
   const char* earlier = std::getenv(kAttemptVariable);
@@ -37,7 +47,8 @@ int replay_here(const std::string& process, const trace::ReplayRequest& request)
 int replay_each(const std::vector<std::string>& processes, const ReplayOptions& options) {
   int worst = 0;
   for (const std::string& process : processes) {
-    fmt::print("{}: ", process);
+    // A line of progress would erase the start of an unfinished one.
+    fmt::print("{}:{}", process, os::is_terminal(os::Stream::out) ? '\n' : ' ');
     std::fflush(stdout);
     std::vector<std::string> command{os::program_path(), "replay",
                                      fmt::format("--tolerance={}", options.tolerance)};
@@ -68,7 +79,9 @@ int record_trace(std::span<const std::string> command, bool overwrites) {
   if (const Status ready = trace::prepare_folder(folder, overwrites); !ready)
     return complain(ready.error(), kBadUsage);
   os::set_environment(api::kTrace.variable, std::filesystem::absolute(folder).string());
-  return run(command);
+  const int status = run(command);
+  trace::restore_replaced(folder);
+  return status;
 }
 
 int show_trace(const std::string& folder, const ShowOptions& options) {
