@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
+if(SKBUILD)
+  include(cmake/BuildPackages.cmake)
+endif()
 project(Heddle VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HEDDLE_BUILD_TESTS "Build the tests (needs GoogleTest, MPFR and nvcc)" OFF)
@@ -11,16 +14,24 @@ if(WIN32)
 endif()
 set(HEDDLE_TARGET linux)
 
-# In /usr/local/lib our libcuda.so.1 would hide a real driver from every program on the machine.
 if(CMAKE_INSTALL_PREFIX_INITIALIZED_TO_DEFAULT)
   set(CMAKE_INSTALL_PREFIX /opt/heddle CACHE PATH "Where `cmake --install` puts Heddle" FORCE)
 endif()
-install(FILES LICENSE DESTINATION share/doc/heddle)
+if(SKBUILD)
+  install(CODE "set(HEDDLE_IN_WHEEL ON)")
+  # A finished build folder, of which the wheel is to be made.
+  if(HEDDLE_PREBUILT)
+    install(SCRIPT ${HEDDLE_PREBUILT}/cmake_install.cmake)
+    return()
+  endif()
+endif()
 
 include(cmake/Toolchain.cmake)
 include(cmake/Targets.cmake)
 
+install(SCRIPT cmake/InstallBefore.cmake)
 heddle_add_subdirectories(src)
+include(cmake/Package.cmake)
 add_subdirectory(examples)
 if(HEDDLE_BUILD_TESTS)
   enable_testing()

@@ -6,9 +6,9 @@ cd "$(dirname "$0")/.."
 
 scripts/setup.sh --lint
 tools=build/toolkits/lint
-if [[ ! -x $tools/bin/mypy ]]; then
+if [[ ! -x $tools/bin/pytest ]]; then
   python3 -m venv $tools
-  $tools/bin/pip install --quiet ruff==0.17.8 mypy==2.5.0
+  $tools/bin/pip install --quiet ruff==0.17.8 mypy==2.5.0 pytest==9.2.0  # the last for its types
 fi
 
 # The files that git has or would take, with these patterns.

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing.
-# Usage: scripts/setup.sh [--tests] [--lint] [--windows]
+# Usage: scripts/setup.sh [--tests] [--lint] [--windows] [--package] [--list]
+# With --list it only prints their names.
 set -euo pipefail
 
 packages=(g++ cmake ninja-build pkg-config python3 llvm-19-dev zlib1g-dev
@@ -10,12 +11,15 @@ for option in "$@"; do
   case $option in
     --tests) packages+=(clang-19 libgmock-dev libgtest-dev libmpfr-dev python3-numpy python3-venv gdb openmpi-bin
                         libegl-dev libegl-mesa0 libgl-dev libgl1-mesa-dri libopengl-dev)
+             packages+=(bash-completion fish mandoc python3-pytest-xdist zsh)
              # Ubuntu has these under other names. Without them, their tests are skipped.
              if grep -qsx ID=debian /etc/os-release; then packages+=(chromium linux-perf); fi ;;
     --lint) packages+=(clang-format-19 clang-tidy-19 ocl-icd-opencl-dev python3-venv) ;;
     --windows) packages+=(g++-mingw-w64-x86-64-posix g++-mingw-w64-i686-posix libc6-i386 libunwind8
                           zip) ;;
-    *) echo "usage: $0 [--tests] [--lint] [--windows]" >&2; exit 2 ;;
+    --package) packages+=(dpkg-dev file python3-venv) ;;
+    --list) lists=yes ;;
+    *) echo "usage: $0 [--tests] [--lint] [--windows] [--package] [--list]" >&2; exit 2 ;;
   esac
 done
 
@@ -30,6 +34,10 @@ for package in "${packages[@]}"; do
     missing+=("$package")
 done
 ((${#missing[@]})) || exit 0
+if [[ -v lists ]]; then
+  printf '%s\n' "${missing[@]}"
+  exit 0
+fi
 
 echo "Installing ${missing[*]}"
 as_root=(env DEBIAN_FRONTEND=noninteractive)
