@@ -62,7 +62,8 @@ def exercise(label: str, heddle: Path, home: Path, app: Path) -> Path:
         first = expect(r"Device 0", heddle, "info").splitlines()[0]
         lib = Path(first.partition(", in ")[2])
         require(lib.is_relative_to(home.resolve()), f"{label} uses the libraries in {lib}")
-        require("not found" not in run("ldd", "-r", *libraries_of(lib)), f"{lib} lacks a library")
+        lacking = re.findall(".*(?:not found|undefined).*", run("ldd", "-r", *libraries_of(lib)))
+        require(not lacking, f"{lib}: {lacking}")
 
         require(run(heddle, "run", app) == AGREES, f"{label}: the program's output")
         run(heddle, "run", "sh", "-c", "exit 42", status=42)
@@ -98,7 +99,8 @@ class Trial:
         self.app = work / "app"
 
     def compile(self) -> None:
-        run("git", "clone", "--quiet", SOURCE, self.checkout)
+        if not self.checkout.exists():
+            run("git", "clone", "--quiet", SOURCE, self.checkout)
         defines = [f"-D{define}" for define in self.defines]
         run("cmake", "-S", self.checkout, "-B", self.build, "-G", "Ninja", *defines)
         run("cmake", "--build", self.build, "--parallel", str(len(os.sched_getaffinity(0))))
