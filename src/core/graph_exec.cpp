@@ -37,6 +37,13 @@ class Branch final : public Work {
   const std::vector<WorkPtr> bodies_;
 };
 
+bool may_wait(const Action& action) {
+  for (const auto& body : action.bodies)
+    for (const auto& [id, node] : body->nodes())
+      if (may_wait(node->action)) return true;
+  return action.waits;
+}
+
 }  // namespace
 
 Result<GraphExec::Plan> GraphExec::plan(const Graph& graph, Refusal& refusal) {
@@ -52,7 +59,7 @@ Result<GraphExec::Plan> GraphExec::plan(const Graph& graph, Refusal& refusal) {
   // Nodes run one at a time, so one that may wait for another's work goes as late as it can.
   using Rank = std::pair<bool, std::size_t>;
   std::priority_queue<Rank, std::vector<Rank>, std::greater<>> ready;
-  const auto offer = [&](std::size_t at) { ready.emplace(nodes[at]->action.waits, at); };
+  const auto offer = [&](std::size_t at) { ready.emplace(may_wait(nodes[at]->action), at); };
   for (const Node* node : nodes) {
     if (node->dependencies.empty()) offer(made.steps.size());
     missing.push_back(node->dependencies.size());

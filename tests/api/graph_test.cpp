@@ -27,6 +27,16 @@ class Graphs : public Driver {
     return node;
   }
 
+  // Until the word is 1.
+  CUgraphNode add_wait(CUgraph to, CUdeviceptr flag) {
+    CUstreamBatchMemOpParams operation{};
+    operation.waitValue = {CU_STREAM_MEM_OP_WAIT_VALUE_32, flag, {1}};
+    const CUDA_BATCH_MEM_OP_NODE_PARAMS params{context, 1, &operation, 0};
+    CUgraphNode node = nullptr;
+    OK(cuGraphAddBatchMemOpNode(&node, to, nullptr, 0, &params));
+    return node;
+  }
+
   CUgraph* add_conditional(CUgraphConditionalHandle handle, CUgraphConditionalNodeType type,
                            unsigned bodies) {
     CUgraphNodeParams params{CU_GRAPH_NODE_TYPE_CONDITIONAL};
@@ -549,12 +559,22 @@ TEST_F(Graphs, ANodeCanBeAddedByHandDuringACapture) {
 
 TEST_F(Graphs, ABranchThatWaitsDoesNotHoldUpTheOneThatEndsTheWait) {
   const CUdeviceptr flag = upload({0});
-  CUstreamBatchMemOpParams operation{};
-  operation.waitValue = {CU_STREAM_MEM_OP_WAIT_VALUE_32, flag, {1}};
-  const CUDA_BATCH_MEM_OP_NODE_PARAMS params{context, 1, &operation, 0};
-  CUgraphNode wait = nullptr, write = nullptr;
-  OK(cuGraphAddBatchMemOpNode(&wait, graph, nullptr, 0, &params));
-  add_affine(graph, 1, {wait});
+  CUgraphNode write = nullptr;
+  add_affine(graph, 1, {add_wait(graph, flag)});
+  const CUgraphNode first = add_affine(graph, 2);
+  const CUDA_MEMSET_NODE_PARAMS fill{flag, 0, 1, 4, 1, 1};
+  OK(cuGraphAddMemsetNode(&write, graph, &first, 1, &fill, context));
+  instantiate();
+  EXPECT_EQ(run(), 7U);
+}
+
+TEST_F(Graphs, NorDoesAChildThatWaits) {
+  const CUdeviceptr flag = upload({0});
+  CUgraph child = nullptr;
+  CUgraphNode waiting = nullptr, write = nullptr;
+  OK(cuGraphCreate(&child, 0));
+  add_affine(child, 1, {add_wait(child, flag)});
+  OK(cuGraphAddChildGraphNode(&waiting, graph, nullptr, 0, child));
   const CUgraphNode first = add_affine(graph, 2);
   const CUDA_MEMSET_NODE_PARAMS fill{flag, 0, 1, 4, 1, 1};
   OK(cuGraphAddMemsetNode(&write, graph, &first, 1, &fill, context));
