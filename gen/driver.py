@@ -249,4 +249,4 @@ if __name__ == "__main__":
     try:
         main(Path(sys.argv[1]), TARGETS[sys.argv[2]])
     except SpecError as error:
-        sys.exit(str(error))
+        sys.exit(f"spec: {error}")

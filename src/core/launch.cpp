@@ -6,8 +6,7 @@
 namespace heddle::core {
 namespace {
 
-constexpr abi::Dim3 kMaxGrid{0x7fffffff, 65535, 65535};
-constexpr abi::Dim3 kMaxBlock{abi::kMaxBlockThreads, abi::kMaxBlockThreads, 64};
+using abi::kMaxBlock, abi::kMaxGrid;
 
 bool within(const abi::Dim3& size, const abi::Dim3& most) {
   return size.x - 1 < most.x && size.y - 1 < most.y && size.z - 1 < most.z;

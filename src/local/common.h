@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -44,6 +45,13 @@ inline CUdeviceptr address_of(const void* data) { return reinterpret_cast<std::u
 template <class T>
 void put(T* place, std::type_identity_t<T> value) {
   if (place != nullptr) *place = value;
+}
+
+// For an attribute, whose place has no type.
+template <class T>
+Status give(void* data, T value) {
+  std::memcpy(data, &value, sizeof value);
+  return {};
 }
 
 // For the calls that give sizes in 32 bits.

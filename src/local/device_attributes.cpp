@@ -22,12 +22,12 @@ struct Fixed {
 // Any other attribute that does not depend on the device is 0.
 constexpr Fixed kFixed[] = {
     ROW(MAX_THREADS_PER_BLOCK, abi::kMaxBlockThreads),
-    ROW(MAX_BLOCK_DIM_X, abi::kMaxBlockThreads),
-    ROW(MAX_BLOCK_DIM_Y, abi::kMaxBlockThreads),
-    ROW(MAX_BLOCK_DIM_Z, 64),
-    ROW(MAX_GRID_DIM_X, INT_MAX),
-    ROW(MAX_GRID_DIM_Y, 65535),
-    ROW(MAX_GRID_DIM_Z, 65535),
+    ROW(MAX_BLOCK_DIM_X, abi::kMaxBlock.x),
+    ROW(MAX_BLOCK_DIM_Y, abi::kMaxBlock.y),
+    ROW(MAX_BLOCK_DIM_Z, abi::kMaxBlock.z),
+    ROW(MAX_GRID_DIM_X, abi::kMaxGrid.x),
+    ROW(MAX_GRID_DIM_Y, abi::kMaxGrid.y),
+    ROW(MAX_GRID_DIM_Z, abi::kMaxGrid.z),
     ROW(MAX_SHARED_MEMORY_PER_BLOCK, core::Device::kDefaultSharedBytes),
     ROW(TOTAL_CONSTANT_MEMORY, 65536),
     ROW(WARP_SIZE, abi::kWarpSize),

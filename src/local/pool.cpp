@@ -169,20 +169,17 @@ Status serve(const api::MemPoolTrimTo& call) {
 
 Status serve(const api::MemPoolGetAttribute& call) {
   HEDDLE_TRY(const auto pool, object<Pool>(call.pool));
-  const auto give = [&](auto value) {
-    std::memcpy(call.value, &value, sizeof value);
-    return Status();
-  };
   switch (call.attribute) {
     case CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES:
     case CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC:
     case CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES:
-      return give(pool->reuse_policies[static_cast<std::size_t>(call.attribute - 1)].load());
-    case CU_MEMPOOL_ATTR_RELEASE_THRESHOLD: return give(pool->release_threshold.load());
-    case CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT: return give(pool->reserved.current());
-    case CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH: return give(pool->reserved.peak());
-    case CU_MEMPOOL_ATTR_USED_MEM_CURRENT: return give(pool->used.current());
-    case CU_MEMPOOL_ATTR_USED_MEM_HIGH: return give(pool->used.peak());
+      return give(call.value,
+                  pool->reuse_policies[static_cast<std::size_t>(call.attribute - 1)].load());
+    case CU_MEMPOOL_ATTR_RELEASE_THRESHOLD: return give(call.value, pool->release_threshold.load());
+    case CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT: return give(call.value, pool->reserved.current());
+    case CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH: return give(call.value, pool->reserved.peak());
+    case CU_MEMPOOL_ATTR_USED_MEM_CURRENT: return give(call.value, pool->used.current());
+    case CU_MEMPOOL_ATTR_USED_MEM_HIGH: return give(call.value, pool->used.peak());
   }
   return bad_value("pool attribute", call.attribute);
 }
