@@ -130,7 +130,7 @@ class Trial:
 
     def _pip(self, name: str, *words: str | Path) -> None:
         run(sys.executable, "-m", "venv", "--clear", "--without-pip", self.work / name)
-        # The packaging tools have a pip that is new enough, and this Python may have none.
+        # One pip serves every environment, which saves seconds for each.
         pip = self.work / "pip/bin/python"
         if self.is_quick:
             pip = self.build / "toolkits/package/bin/python"

@@ -53,7 +53,8 @@ std::string help_page(const Description& command, std::string_view usage,
 
 // A line of running text.
 std::string roff(std::string_view text) {
-  const std::string line = replaced(replaced(text, "\\", "\\e"), "-", "\\-");
+  std::string line = replaced(replaced(text, "\\", "\\e"), "-", "\\-");
+  line = replaced(line, "[HEDDLE_", "\\%[HEDDLE_");  // never hyphenated
   return "\\&" + replaced(replaced(line, "`", "\\(ga"), "'", "\\(aq") + "\n";
 }
 
