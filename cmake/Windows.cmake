@@ -136,8 +136,8 @@ if(HEDDLE_TARGET STREQUAL win64)
 
   # What the device has for Windows alone is compiled with or without an LLVM.
   heddle_part(device_system base/os/windows/device/* USES heddle_base synchronization)
-  heddle_part(device_entry OBJECT ship/windows/device/* EXCEPT no_destructors)
-  heddle_part(jit_exit OBJECT ship/windows/device/no_destructors)
+  heddle_part(device_entry OBJECT ship/windows/device/* EXCEPT for_llvm)
+  heddle_part(for_llvm OBJECT ship/windows/device/for_llvm)
 endif()
 
 if(LLVM_DIR AND HEDDLE_TARGET STREQUAL win64)

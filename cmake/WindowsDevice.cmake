@@ -21,16 +21,18 @@ heddle_dll(heddle-device ${src}/ship/windows/device/device.def USES heddle_devic
 file(GLOB sources CONFIGURE_DEPENDS ${src}/jit/*.cpp)
 add_library(heddle-jit MODULE ${sources} ${src}/ship/windows/device/jit.def)
 target_include_directories(heddle-jit SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(heddle-jit PRIVATE heddle_jit_exit heddle_passes heddle_device_system
+target_link_libraries(heddle-jit PRIVATE heddle_for_llvm heddle_passes heddle_device_system
                       ${llvm_libraries})
 # As in src/jit/CMakeLists.txt.
 target_compile_options(heddle-jit PRIVATE -O1 -Wno-mismatched-new-delete
                        $<$<NOT:$<BOOL:${LLVM_ENABLE_RTTI}>>:-fno-rtti>)
-# GNU's linker would take many minutes over LLVM.
+# GNU's linker would take many minutes over LLVM. Debian's GCC ignores -fuse-ld, so lld takes the
+# place of the program by which GCC starts its linker.
 find_program(HEDDLE_LLD NAMES ld.lld-19 ld.lld REQUIRED)
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/linker)
-file(CREATE_LINK ${HEDDLE_LLD} ${PROJECT_BINARY_DIR}/linker/ld.lld SYMBOLIC)
-target_link_options(heddle-jit PRIVATE -B${PROJECT_BINARY_DIR}/linker -fuse-ld=lld
+file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/linker/collect2
+     CONTENT "#!/bin/sh\nexec '${HEDDLE_LLD}' \"$@\"\n"
+     FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+target_link_options(heddle-jit PRIVATE -B${PROJECT_BINARY_DIR}/linker
                     LINKER:--gc-sections,--build-id,--wrap=atexit)
 
 # Optimised, a folder has few enough sections to be compiled as one unit, which is much quicker.

@@ -17,6 +17,7 @@ CUmodule module = nullptr;
 
 void begin() {
   CHECK(LOADED(cuCtxCreate_v2)(&context, 0, 0));
+  CHECK(LOADED(cuCtxSetLimit)(CU_LIMIT_STACK_SIZE, 500 << 10));
   CHECK(LOADED(cuModuleLoad)(&module, std::getenv("KERNELS")));
 }
 
@@ -73,7 +74,7 @@ void exit_while_busy() {
   *turns = 0;
   for (int i = 0; i < 3; ++i)
     launch("prints_and_spins", 1, 32, reinterpret_cast<uintptr_t>(turns), 0);
-  while (*turns == 0) Sleep(1);
+  while (*turns == 0) CHECK(LOADED(cuStreamQuery)(nullptr) != CUDA_ERROR_NOT_READY);
   std::exit(7);
 }
 

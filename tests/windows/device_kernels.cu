@@ -39,6 +39,21 @@ KERNEL(meet_and_recurse) {
   words[threadIdx.x] = descend(threadIdx.x, n);
 }
 
+// A warp's frame takes more than a page, and its native stack ends before the threads' limit does.
+__device__ __noinline__ Word plunge(const volatile Word* words, int depth) {
+  Word held[24];
+  for (int i = 0; i < 24; ++i) held[i] = words[threadIdx.x + i];
+  Word result = depth == 0 ? 1 : plunge(words, depth - 1);
+  for (const Word each : held) result = result * each + 1;
+  return result;
+}
+KERNEL(plunges) { words[64 + threadIdx.x] = plunge(words, n); }
+KERNEL(polls_and_plunges) {
+  while (*static_cast<volatile Word*>(words) != 0) {
+  }
+  words[64 + threadIdx.x] = plunge(words, n);
+}
+
 KERNEL(wild) { words[static_cast<Word>(threadIdx.x + 1) << n] = 1; }
 KERNEL(wild_text) { printf("%s", reinterpret_cast<const char*>(n)); }
 KERNEL(traps) { __trap(); }

@@ -97,21 +97,23 @@ class OwnDevice(AnyDevice, unittest.TestCase):
                 self.assertAlmostEqual(power / math.exp(a), 1, delta=2e-6)
 
     def test_faults_are_sticky_and_a_new_context_works(self):
-        deep = [descend(thread, 2000) for thread in range(32)]
+        zeros = [0] * 96
         rows = [
             (("wild", 8, 32, 40, []), 700, "not mapped"),
             (("wild", 8, 32, 54, []), 700, "not mapped"),
             (("wild_text", 1, 1, 16, []), 700, "address 0x10"),
             (("traps", 8, 32, 0, []), 719, "trap"),
             (("asserts", 1, 32, 5, []), 710, "thread: [5,0,0]"),
-            *2 * [(("recurse", 1, 32, 10**9, []), 714, "overflowed")],
-            *2 * [(("meet_and_recurse", 1, 32, 10**9, [0] * 33), 714, "overflowed")],
+            (("recurse", 1, 32, 10**9, []), 714, "cudaLimitStackSize"),
+            *2 * [(("plunges", 1, 32, 10**9, zeros), 714, "overflowed its stack")],
+            *2 * [(("polls_and_plunges", 1, 32, 10**9, zeros), 714, "overflowed its stack")],
         ]
-        after = [("recurse", 1, 32, 2000, [0] * 32), ("meet_and_recurse", 1, 32, 2000, [0] * 33)]
+        after = [(name, 1, 32, 1000, zeros) for name in ("plunges", "polls_and_plunges")]
         result = self.serve([*(launch for launch, _, _ in rows), *after], "--threads=1")
         *errors, first, second = result.stdout.splitlines()
         self.assertEqual(errors, [f"error {code} {code}" for _, code, _ in rows], result.stderr)
-        self.assertEqual([int(word) for word in (first + second).split()], [*deep, *deep, 32])
+        self.assertEqual([first, second], 2 * [64 * "0 " + 32 * "1 "], result.stderr)
+        self.assertEqual(result.stderr.count("overflowed its stack"), 4)
         for _, _, part in rows:
             self.assertIn(part, result.stderr)
 
