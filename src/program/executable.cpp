@@ -42,20 +42,32 @@ std::vector<Executable::Integer> integers_of(const ir::Module& module,
   return integers;
 }
 
+// Whether the instruction may do more than print a fixed message.
+bool does_work(const ir::Instr& instr) {
+  switch (instr.op) {
+    case ir::Op::special:
+      return static_cast<ir::Special>(instr.imm) != ir::Special::data &&
+             static_cast<ir::Special>(instr.imm) != ir::Special::local_base;
+    case ir::Op::store: return instr.space != ir::Space::local;
+    case ir::Op::helper: return instr.name != "vprintf";
+    case ir::Op::load:
+    case ir::Op::atomic:
+    case ir::Op::call:
+    case ir::Op::trap: return true;
+    default: return false;
+  }
+}
+
 // A program picks its kernels by the device's compute capability, and libraries compile a kernel to
-// nothing for the targets that would not pick it. A GPU refuses all PTX for a newer target.
+// nothing, or to a complaint, for the targets that would not pick it. A GPU refuses all PTX for a
+// newer target.
 Status check_not_compiled_out(const ptx::Kernel& kernel, const ir::Module& lowered) {
-  const auto does_nothing = [](const ir::Instr& instr) {
-    using enum ir::Op;
-    return instr.op == ret || instr.op == exit || instr.op == jump || instr.op == constant ||
-           instr.op == special;
-  };
-  if (kernel.parameters.empty() || !std::ranges::all_of(lowered.functions[0].instrs, does_nothing))
+  if (kernel.parameters.empty() || std::ranges::any_of(lowered.functions[0].instrs, does_work))
     return {};
   HEDDLE_TRY(const unsigned arch, settings::arch());
   if (kernel.arch <= arch) return {};
   return fail(Errc::not_supported,
-              "kernel {} is empty in the PTX for sm_{}, and there is none for this device; try "
+              "kernel {} does no work in the PTX for sm_{}, and there is none for this device; try "
               "another --arch, or rebuild with -gencode arch=compute_{},code=compute_{}",
               display_name(kernel), kernel.arch, arch, arch);
 }

@@ -21,6 +21,13 @@ __global__ void older(int* out) {
   *out = 1;
 #endif
 }
+__global__ void complains(int* out) {
+#if __CUDA_ARCH__ < 900
+  *out = 1;
+#else
+  printf("built for %d\n", __CUDA_ARCH__);
+#endif
+}
 __global__ void idle() {}
 
 template <auto kKernel, auto... kArguments>
@@ -47,5 +54,6 @@ int main(int argc, char** argv) {
                    {"cluster", launch<cluster>},
                    {"bulk", launch<bulk>},
                    {"wgmma", launch<wgmma>},
-                   {"older", launch<older, nullptr>}});
+                   {"older", launch<older, nullptr>},
+                   {"complains", launch<complains, nullptr>}});
 }

@@ -64,7 +64,8 @@ class Cases(unittest.TestCase):
             ("cluster", "barrier.cluster.arrive"),
             ("bulk", "cp.async.bulk"),
             ("wgmma", "wgmma.fence"),
-            ("older", "is empty in the PTX for sm_90"),
+            ("older", "does no work in the PTX for sm_90"),
+            ("complains", "does no work in the PTX for sm_90"),
         ):
             with self.subTest(case):
                 result = run("newer_target", case)
