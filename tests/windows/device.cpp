@@ -69,8 +69,9 @@ void describe() {
 }
 
 void exit_while_busy() {
-  volatile unsigned long long* turns = nullptr;
-  CHECK(LOADED(cuMemHostAlloc)((void**)&turns, sizeof *turns, 0));
+  void* memory = nullptr;
+  CHECK(LOADED(cuMemHostAlloc)(&memory, 8, 0));
+  auto* turns = static_cast<volatile unsigned long long*>(memory);
   *turns = 0;
   for (int i = 0; i < 3; ++i)
     launch("prints_and_spins", 1, 32, reinterpret_cast<uintptr_t>(turns), 0);

@@ -183,7 +183,7 @@ class AnyDevice(Wine):
     def test_host_memory_callbacks_and_threads(self):
         result = self.on_device("probe", "host_memory")
         self.assertEqual(result.stdout, f"total {6 * TOTAL}\nunreadable 1\n")
-        self.assert_fails(result, 0, "cuMemcpyHtoD", "not all the program's memory")
+        self.assert_fails(result, 0, "cuMemcpyHtoD", self.bad_copy)
 
     def test_calls_from_a_dll_that_loads_or_exits_do_not_hang(self):
         result = self.on_device("probe", "load_user", "runtime", AT_BOTH_ENDS="1")

@@ -35,6 +35,8 @@ def recast(values, old, new):
 
 @unittest.skipUnless(HAS_DEVICE, "the build was given no LLVM_DIR")
 class OwnDevice(AnyDevice, unittest.TestCase):
+    bad_copy = "not in any CUDA allocation"
+
     @classmethod
     def setUpClass(cls):
         compile_kernels("device_kernels.cu", "ptx", KERNELS)

@@ -194,6 +194,8 @@ class Windows32(Common, unittest.TestCase):
 
 
 class Windows64(Common, AnyDevice, LinkTest):
+    bad_copy = "not all the program's memory"
+
     def server_command(self):
         return [BUILD / "bin/heddle", "serve"]
 
