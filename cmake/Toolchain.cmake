@@ -23,6 +23,9 @@ string(APPEND CMAKE_SHARED_LINKER_FLAGS " -Wl,--disable-new-dtags")
 set(HEDDLE_SYSTEM_OPTIONS -ffunction-sections -fdata-sections)
 include(${CMAKE_CURRENT_LIST_DIR}/Common.cmake)
 add_link_options(-Wl,--gc-sections)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  add_compile_options(-fsigned-char -Wno-psabi)  # `char` is then as on x86
+endif()
 if(HEDDLE_SANITIZE)
   set(HEDDLE_SANITIZER_OPTIONS -fsanitize=${HEDDLE_SANITIZE} -fno-sanitize-recover=undefined
       -fno-omit-frame-pointer -g1)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing.
-# Usage: scripts/setup.sh [--tests] [--lint] [--windows] [--package] [--list]
-# With --list it only prints their names.
+# Usage: scripts/setup.sh [--tests] [--lint] [--windows] [--aarch64] [--package] [--list]
+# With --list it only prints their names. --libraries prints all libraries, missing or not.
 set -euo pipefail
 
 packages=(g++ cmake ninja-build pkg-config python3 llvm-19-dev zlib1g-dev
@@ -17,9 +17,11 @@ for option in "$@"; do
     --lint) packages+=(clang-format-19 clang-tidy-19 ocl-icd-opencl-dev python3-venv) ;;
     --windows) packages+=(g++-mingw-w64-x86-64-posix g++-mingw-w64-i686-posix libc6-i386 libunwind8
                           zip) ;;
+    --aarch64) packages+=(g++-aarch64-linux-gnu python3-venv qemu-user) ;;
     --package) packages+=(dpkg-dev file python3-venv) ;;
     --list) lists=yes ;;
-    *) echo "usage: $0 [--tests] [--lint] [--windows] [--package] [--list]" >&2; exit 2 ;;
+    --libraries) printf '%s\n' "${packages[@]}" | grep -e '-dev$'; exit ;;
+    *) echo "usage: $0 [--tests] [--lint] [--windows] [--aarch64] [--package] [--list]" >&2; exit 2 ;;
   esac
 done
 

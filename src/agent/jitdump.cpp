@@ -1,13 +1,12 @@
 // The format is that of tools/perf/Documentation/jitdump-specification.txt in Linux.
 #include "agent/jitdump.h"
 
-#include <elf.h>
-
 #include <filesystem>
 #include <fstream>
 #include <mutex>
 
 #include "agent/channel.h"
+#include "base/architecture.h"
 #include "base/os/host.h"
 #include "base/os/profiling.h"
 #include "base/source_frame.h"
@@ -64,7 +63,7 @@ Status add_to_jitdump(const std::string& folder, const CodeNote& note) {
   if (is_first) {
     std::filesystem::create_directories(path->parent_path(), ignored);
     constexpr uint32_t kMagic = 0x4a695444, kVersion = 1, kHeaderBytes = 40;
-    bytes = packed(kMagic, kVersion, kHeaderBytes, uint32_t{EM_X86_64}, uint32_t{0}, process,
+    bytes = packed(kMagic, kVersion, kHeaderBytes, uint32_t{kElfMachine}, uint32_t{0}, process,
                    os::monotonic_time(), uint64_t{0});
   }
   for (const abi::CodeMap::Function& function : note.map.functions) {

@@ -1,6 +1,7 @@
 #include "core/work.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 
 #include "base/os/threads.h"
@@ -81,6 +82,8 @@ class Sequence final : public Work {
     for (const WorkPtr& step : steps_) {
       HEDDLE_CHECK(workers.health());
       HEDDLE_CHECK(step->run(workers));
+      // A later step may write a flag that someone polls, and Arm would let that show first.
+      std::atomic_thread_fence(std::memory_order_release);
     }
     return {};
   }

@@ -49,6 +49,7 @@ Result<std::vector<Deferred>> Grid::run(Workers& workers) {
   workers_ = &workers;
   worker_count_ = workers.count();
   workers.share(*this, std::min<std::uint64_t>(block_count_, worker_count_));
+  std::atomic_thread_fence(std::memory_order_release);  // its writes show before its children's
   if (error_) return *error_;
   std::ranges::stable_partition(queued_, [](const Deferred& work) { return !work.tail; });
   return std::move(queued_);
@@ -94,6 +95,10 @@ void Grid::work() noexcept {
   if (outcome.kind == Kind::bad_instruction)
     fail_in(block, Errc::illegal_instruction,
             "ran an instruction that this processor lacks; try --isa baseline");
+  else if (outcome.kind == Kind::misaligned)
+    fail_in(
+        block, Errc::misaligned_address,
+        "made an atomic or volatile access that is not aligned to its size; check its pointers");
   else if (job.workspace.stack.overflows_at(outcome.address) ||
            (block.strands && block.strands->overflows_at(outcome.address)))
     fail_in(block, Errc::hardware_stack_error, "overflowed its stack; make it recurse less deeply");

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "abi/block.h"
+#include "base/architecture.h"
 #include "jit/memory.h"
 
 namespace heddle::jit {
@@ -61,7 +62,20 @@ Native Access::pointer(Native address) {
   return b_.offset(start, offset_);
 }
 
+// Another thread may rely on seeing all elements of a strong access change at once. On Arm, only an
+// atomic move of an integer ensures that. Null if a plain move will do.
+llvm::Type* Access::atomic_record() const {
+  const bool is_needed = kIsArm && instr_.order != ir::Order::weak && !is_private_ && count_ > 1;
+  return is_needed && bytes_ * count_ <= 16 ? b_.getIntNTy(8 * bytes_ * count_) : nullptr;
+}
+
 Native Access::read(llvm::Type* type, Native pointer) {
+  if (llvm::Type* whole = atomic_record()) {
+    auto* load = llvm::cast<llvm::LoadInst>(b_.load(whole, pointer, alias_, bytes_ * count_));
+    load->setAtomic(llvm::AtomicOrdering::Monotonic);
+    load->setVolatile(true);
+    return b_.CreateBitCast(load, type);
+  }
   auto* load = llvm::cast<llvm::LoadInst>(b_.load(type, pointer, alias_));
   load->setVolatile(instr_.order != ir::Order::weak);
   if (instr_.space == Space::constant)
@@ -70,14 +84,26 @@ Native Access::read(llvm::Type* type, Native pointer) {
 }
 
 void Access::write(Native value, Native pointer) {
+  if (llvm::Type* whole = atomic_record()) {
+    llvm::StoreInst* store =
+        b_.CreateAlignedStore(b_.CreateBitCast(value, whole), pointer,
+                              llvm::Align(whole->getIntegerBitWidth() / 8), true);
+    store->setAtomic(llvm::AtomicOrdering::Monotonic);
+    return b_.tag(store, alias_);
+  }
   b_.tag(b_.CreateAlignedStore(value, pointer, llvm::Align(1), instr_.order != ir::Order::weak),
          alias_);
 }
 
 // Masked moves cannot be volatile, so fences also keep a strong access in its place.
-void Access::order(llvm::AtomicOrdering ordering) {
+//
+// Programs poll a volatile flag and then read with no fence, as a GPU does not load ahead of a
+// branch. x86 makes every load acquire and every store release. Arm needs a fence for that, after
+// a load and before a store.
+void Access::order(llvm::AtomicOrdering ordering, bool is_needed_on_arm) {
   if (instr_.order == ir::Order::weak) return;
-  const bool across_cores = instr_.order == ir::Order::ordered && !is_private_;
+  const bool across_cores =
+      !is_private_ && (kIsArm ? is_needed_on_arm : instr_.order == ir::Order::ordered);
   b_.CreateFence(across_cores ? ordering : llvm::AtomicOrdering::AcquireRelease,
                  across_cores ? llvm::SyncScope::System : llvm::SyncScope::SingleThread);
 }

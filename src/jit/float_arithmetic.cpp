@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "abi/block.h"
+#include "base/architecture.h"
 #include "jit/arithmetic.h"
 
 namespace heddle::jit {
@@ -197,9 +198,12 @@ Native power_of_two(Vectors& b, Native x, bool flushed) {
   return sum;
 }
 
-// LLVM's saturating conversions are split into scalars on x86.
 Native to_integer(Vectors& b, bool is_signed, llvm::Type* type, Native x) {
   const unsigned bits = type->getScalarSizeInBits();
+  // On x86, LLVM's saturating conversions are split into scalars.
+  if (kIsArm && bits == x->getType()->getScalarSizeInBits())
+    return b.CreateIntrinsic(is_signed ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat,
+                             {type, x->getType()}, {x});
   const double limit = std::ldexp(1.0, static_cast<int>(bits) - (is_signed ? 1 : 0));
   const std::uint64_t most = ~std::uint64_t{0} >> (64 - bits + (is_signed ? 1 : 0));
   Native floor = real(x, is_signed ? -limit : 0);

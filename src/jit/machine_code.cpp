@@ -9,7 +9,9 @@
 #include <map>
 #include <mutex>
 
+#include "base/architecture.h"
 #include "base/os/names.h"
+#include "jit/arm.h"
 #include "jit/emitter.h"
 
 namespace heddle::jit {
@@ -127,6 +129,7 @@ Result<Compiled> generate(const passes::Plan& plan, const Target& target, Stage 
 
   if (stage > Stage::llvm && plan.options.debug.level != passes::Debug::Level::source)
     HEDDLE_CHECK(optimize(module, *machine));
+  if (kIsArm && stage > Stage::llvm) keep_exact_on_arm(module);
   // With so many calls to a race checker, good code takes LLVM many seconds and gains little.
   constexpr std::uint64_t kMaxSitesToOptimize = 400;
   const bool is_hasty =

@@ -365,7 +365,7 @@ void Access::store_vector(llvm::ArrayRef<Lanes> operands) {
 }
 
 Natives Access::load() {
-  order(AtomicOrdering::Acquire);
+  order(AtomicOrdering::Acquire, false);
   Natives elements;
   if (!b_.is_uniform(address_)) {
     elements = load_vector();
@@ -377,12 +377,12 @@ Natives Access::load() {
     Native record = read(record_type(), pointer(address_.parts[0]));
     for (unsigned i = 0; i < count_; ++i) elements.push_back(b_.CreateExtractElement(record, i));
   }
-  order(AtomicOrdering::Acquire);
+  order(AtomicOrdering::Acquire, true);
   return elements;
 }
 
 void Access::store(llvm::ArrayRef<Lanes> values) {
-  order(AtomicOrdering::Release);
+  order(AtomicOrdering::Release, true);
   if (b_.is_uniform(address_)) {
     // Which lane wins is unspecified.
     write(record_of([&](unsigned i) { return b_.first_of(values[i], mask_); }),
@@ -390,7 +390,7 @@ void Access::store(llvm::ArrayRef<Lanes> values) {
   } else {
     store_vector(values);
   }
-  order(AtomicOrdering::Release);
+  order(AtomicOrdering::Release, false);
 }
 
 }  // namespace heddle::jit

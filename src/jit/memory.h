@@ -52,7 +52,8 @@ class Access {
   Indexed indexed();
   Native read(llvm::Type* type, Native pointer);
   void write(Native value, Native pointer);
-  void order(llvm::AtomicOrdering ordering);
+  void order(llvm::AtomicOrdering ordering, bool is_needed_on_arm);
+  llvm::Type* atomic_record() const;
   llvm::Type* record_type() const;
   Native record_of(llvm::function_ref<Native(unsigned)> element);
   bool has_masked_moves() const;

@@ -7,11 +7,21 @@
 #include <set>
 #include <vector>
 
+#include "base/architecture.h"
+#include "base/os/arm_features.h"
 #include "base/os/names.h"
 
 namespace heddle::jit {
 
 namespace {
+
+// Not by the processor's name, from which LLVM infers extensions that the system may have switched
+// off, such as SVE.
+std::string arm_feature_list() {
+  const os::ArmFeatures features = os::arm_features();
+  return fmt::format("{}lse,{}lse2", features.atomics ? '+' : '-',
+                     features.atomic_pairs ? '+' : '-');
+}
 
 Result<Target> make_target(Isa isa, const std::string& cpu, const llvm::StringMap<bool>& host) {
   const auto has = [&](std::initializer_list<const char*> names) {
@@ -25,16 +35,16 @@ Result<Target> make_target(Isa isa, const std::string& cpu, const llvm::StringMa
   if ((isa == Isa::avx512 && !target.avx512) || (isa == Isa::avx2 && !target.avx2))
     return fail(Errc::not_supported, "this processor lacks what --isa names; use --isa host");
 
-  const bool x86 = target.triple.starts_with("x86_64");
   target.avx512 &= isa <= Isa::avx512;
   target.avx2 &= isa <= Isa::avx2;
-  if (x86 && !target.avx2) {
+  if (kIsArm) {
+    target.cpu = "generic";
+    if (isa != Isa::baseline) target.features = arm_feature_list();
+  } else if (!target.avx2) {
     target.cpu = has({"sse4.2", "popcnt", "cx16"}) ? "x86-64-v2" : "x86-64";
     target.fma = target.half = false;
   } else if (isa == Isa::avx2) {
     target.cpu = "x86-64-v3";
-  } else if (isa == Isa::baseline) {
-    target.cpu = "generic";
   } else {
     std::set<std::string> sorted;  // the text is part of the cache's key
     for (const auto& feature : host)

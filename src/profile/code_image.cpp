@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "agent/channel.h"
+#include "base/architecture.h"
 
 namespace heddle::profile {
 
@@ -18,7 +19,7 @@ std::string unwind_image(const abi::CodeMap& map) {
   headers.file = {
       .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
       .e_type = ET_DYN,
-      .e_machine = EM_X86_64,
+      .e_machine = kElfMachine,
       .e_version = EV_CURRENT,
       .e_phoff = offsetof(Headers, code),
       .e_shoff = offsetof(Headers, sections),

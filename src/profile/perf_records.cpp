@@ -17,7 +17,8 @@ enum RecordType : std::uint32_t {
   kSample = 9
 };
 constexpr std::uint16_t kModeBits = 7, kUserMode = 2, kByExec = 1U << 13;
-// BX and R12 to R15, which the system has not saved yet when it is interrupted early in a call.
+// x86's BX and R12 to R15, which the system has not saved yet when it is interrupted early in a
+// call.
 constexpr unsigned kSavedLate[] = {1, 20, 21, 22, 23};
 
 // Gives zeros past the end.
@@ -90,7 +91,8 @@ void read_sample(Fields& in, bool in_os, const os::PerfRequest& request, Event& 
   if (in_os) {
     sample.os_ip = ip;
     for (const unsigned index : kSavedLate)
-      if (sample.user.words[index] == ~std::uint64_t{0}) sample.user.known &= ~(1ULL << index);
+      if (!kIsArm && sample.user.words[index] == ~std::uint64_t{0})
+        sample.user.known &= ~(1ULL << index);
     // The record has the process's ABI, but these are the system's own registers.
     if (sample.interrupt.abi != 0 && ip > 0xffffffff) sample.interrupt.abi = 64;
   }

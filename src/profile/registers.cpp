@@ -7,14 +7,16 @@
 namespace heddle::profile {
 namespace {
 
-constexpr std::uint64_t kGeneral = 0x1ff, kDataSegments = 0xf000, kHighGeneral = 0xff0000;
-constexpr std::uint64_t kReserved = 0xff000000, kHighXmm = ~std::uint64_t{0} << 48;
+constexpr std::uint64_t kGeneral = (std::uint64_t{2} << kIp) - 1;
+constexpr std::uint64_t kReserved = kIsArm ? ~kGeneral : 0xff000000;
+constexpr std::uint64_t kDataSegments = kIsArm ? 0 : 0xf000, kHighGeneral = kIsArm ? 0 : 0xff0000;
+constexpr std::uint64_t kHighXmm = kXmmMask << 16;
 
 Result<std::uint64_t> parse_word(std::string word) {
   for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   for (const Register& each : all_registers())
     if (word == each.name ||
-        (each.index <= kIp + 1 && (word == 'r' + each.name || word == 'e' + each.name)))
+        (!kIsArm && each.index <= kIp + 1 && (word == 'r' + each.name || word == 'e' + each.name)))
       return each.mask();
   std::uint64_t mask = 0;
   const bool is_hex = word.starts_with("0x");
@@ -29,6 +31,11 @@ Result<std::uint64_t> parse_word(std::string word) {
 std::span<const Register> all_registers() {
   static const std::vector<Register> kAll = [] {
     std::vector<Register> all;
+    if (kIsArm) {
+      for (unsigned n = 0; n < 30; ++n) all.push_back({fmt::format("x{}", n), n, 1});
+      all.insert(all.end(), {{"lr", 30, 1}, {"sp", kSp, 1}, {"pc", kIp, 1}});
+      return all;
+    }
     for (const char* name : {"ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip", "flags", "cs",
                              "ss", "ds", "es", "fs", "gs"})
       all.push_back({name, static_cast<unsigned>(all.size()), 1});
@@ -67,8 +74,8 @@ Result<std::uint64_t> parse_registers(std::string_view text, bool is_32_bit_kern
   if (mask == 0)
     return fail(Errc::invalid_value, "the mask is empty; name a register, or leave the option out");
   if ((mask & kReserved) != 0)
-    return fail(Errc::invalid_value, "the bits {:#x} are reserved; bits 24 to 31 name no register",
-                mask & kReserved);
+    return fail(Errc::invalid_value, "the bits {:#x} are reserved; bits {} name no register",
+                mask & kReserved, kIsArm ? "33 to 63" : "24 to 31");
   if ((mask & absent) != 0)
     return fail(Errc::invalid_value, "a {}-bit kernel cannot sample {}; leave out {}",
                 is_32_bit_kernel ? 32 : 64, register_names(mask & absent)[0],
@@ -97,10 +104,14 @@ std::vector<std::string> RegisterSet::describe(std::uint64_t mask) const {
   return values;
 }
 
-std::array<std::optional<std::uint64_t>, 16> RegisterSet::for_dwarf() const {
+std::array<std::optional<std::uint64_t>, 32> RegisterSet::for_dwarf() const {
   static constexpr unsigned k32[] = {0, 2, 3, 1, 7, 6, 4, 5};
   static constexpr unsigned k64[] = {0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23};
-  std::array<std::optional<std::uint64_t>, 16> values;
+  std::array<std::optional<std::uint64_t>, 32> values;
+  if (kIsArm) {
+    for (unsigned index = 0; index < values.size(); ++index) values[index] = word(index);
+    return values;
+  }
   std::ranges::transform(abi == 32 ? std::span<const unsigned>(k32) : k64, values.begin(),
                          [&](unsigned index) { return word(index); });
   return values;

@@ -1,4 +1,4 @@
-// The x86 registers, numbered as Linux's perf events number them.
+// The processor's registers, numbered as Linux's perf events number them.
 #pragma once
 
 #include <array>
@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/architecture.h"
 #include "base/result.h"
 
 namespace heddle::profile {
@@ -23,8 +24,8 @@ struct Register {
 std::span<const Register> all_registers();
 std::vector<std::string> register_names(std::uint64_t mask);
 
-inline constexpr unsigned kSp = 7, kIp = 8;
-inline constexpr std::uint64_t kXmmMask = ~std::uint64_t{0} << 32;
+inline constexpr unsigned kSp = kIsArm ? 31 : 7, kIp = kIsArm ? 32 : 8;
+inline constexpr std::uint64_t kXmmMask = kIsArm ? 0 : ~std::uint64_t{0} << 32;
 
 // What unwinding may need: the general registers and IP.
 std::uint64_t unwinding_mask(bool is_32_bit_kernel);
@@ -47,7 +48,7 @@ struct RegisterSet {
   // no such register.
   std::vector<std::string> describe(std::uint64_t mask) const;
   // In DWARF's order for the ABI.
-  std::array<std::optional<std::uint64_t>, 16> for_dwarf() const;
+  std::array<std::optional<std::uint64_t>, 32> for_dwarf() const;
 };
 
 }  // namespace heddle::profile

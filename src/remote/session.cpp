@@ -223,6 +223,11 @@ Status Session::make_memory(std::uint64_t address, std::uint64_t bytes) {
 
 // These are for whole pages, which nothing else of the client's shares.
 Status Session::hide_memory(std::uint64_t address, std::uint64_t bytes) {
+  if (address % os::page_size() != 0)
+    return fail(Errc::not_supported,
+                "the server's pages, of {} KiB, are larger than the client's; use pageable host "
+                "memory, or a server with pages of the same size",
+                os::page_size() >> 10);
   const std::scoped_lock lock(pages_mutex_);
   bytes += -bytes % os::page_size();
   hidden_[address] = bytes;
@@ -242,6 +247,7 @@ void Session::reveal(std::uint64_t address) {
 void Session::drop_memory(std::uint64_t address, std::uint64_t bytes) {
   const std::scoped_lock lock(pages_mutex_);
   hidden_.erase(address);
+  bytes -= bytes % os::page_size();  // the client's pages may be smaller
   std::ignore = os::unmap(reinterpret_cast<std::byte*>(address), bytes);
 }
 

@@ -20,7 +20,7 @@ namespace heddle::symbols {
 struct Snapshot {
   bool is_32_bit = false;
   std::uint64_t ip = 0, sp = 0;
-  std::array<std::optional<std::uint64_t>, 16> registers;  // by DWARF's numbers
+  std::array<std::optional<std::uint64_t>, 32> registers;  // by DWARF's numbers
   std::span<const std::byte> stack;                        // from `sp` upwards
 };
 

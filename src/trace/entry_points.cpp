@@ -45,7 +45,7 @@ Result<std::vector<void*>> make_thunks(std::vector<Reporter> wanted) {
     };
     thunks.push_back(code + (thunks.size() * kThunkBytes));
     if (!write_thunk(static_cast<unsigned char*>(thunks.back()), &reporter))
-      return Error{Errc::not_supported, "there are thunks for x86 only"};
+      return Error{Errc::not_supported, "there are thunks for x86 and Arm only"};
   }
   if (!os::set_code_writable(number_of(code), bytes, false))
     return Error{Errc::operating_system, "the system forbids running generated code"};

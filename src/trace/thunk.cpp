@@ -117,6 +117,46 @@ bool write_thunk(unsigned char* code, const Thunk* thunk) {
 
 }  // namespace heddle::trace
 
+#elif defined(__aarch64__)
+
+extern "C" void heddle_thunk_body();
+
+// The thunk is in x16, which carries no argument. x8 has the address of a large result.
+asm(R"(
+  .pushsection .text
+  .balign 4
+  .hidden heddle_thunk_body
+  .globl heddle_thunk_body
+heddle_thunk_body:
+  hint #34  // a landing pad, where branch targets are checked
+  stp x29, x30, [sp, #-224]!
+  mov x29, sp
+  stp x0, x1, [sp, #16]; stp x2, x3, [sp, #32]; stp x4, x5, [sp, #48]; stp x6, x7, [sp, #64]
+  stp x8, x16, [sp, #80]
+  stp q0, q1, [sp, #96]; stp q2, q3, [sp, #128]; stp q4, q5, [sp, #160]; stp q6, q7, [sp, #192]
+  mov x0, x16
+  ldr x17, [x16]
+  blr x17
+  ldp x0, x1, [sp, #16]; ldp x2, x3, [sp, #32]; ldp x4, x5, [sp, #48]; ldp x6, x7, [sp, #64]
+  ldp x8, x16, [sp, #80]
+  ldp q0, q1, [sp, #96]; ldp q2, q3, [sp, #128]; ldp q4, q5, [sp, #160]; ldp q6, q7, [sp, #192]
+  ldp x29, x30, [sp], #224
+  ldr x17, [x16, #8]
+  br x17
+  .popsection
+)");
+
+bool heddle::trace::write_thunk(unsigned char* code, const Thunk* thunk) {
+  const struct {
+    unsigned instructions[4];  // ldr x16, thunk; ldr x17, body; br x17; padding
+    const Thunk* thunk;
+    void (*body)();
+  } whole{{0x58000090, 0x580000b1, 0xd61f0220}, thunk, heddle_thunk_body};
+  static_assert(sizeof whole == kThunkBytes);
+  __builtin_memcpy(code, &whole, sizeof whole);
+  return true;
+}
+
 #else
 
 bool heddle::trace::write_thunk(unsigned char* /*code*/, const Thunk* /*thunk*/) { return false; }

@@ -13,8 +13,8 @@ struct Thunk {
 inline constexpr unsigned kThunkBytes = 32;
 
 // Fills kThunkBytes with code for the thunk, which must stay where it is. The code may be moved.
-// One kind serves callers of both conventions of x86-64, and one all those of 32-bit x86.
-// False on other processors.
+// One kind serves callers of both conventions of x86-64, one all those of 32-bit x86, and one
+// those of 64-bit Arm. False on other processors.
 bool write_thunk(unsigned char* code, const Thunk* thunk);
 
 }  // namespace heddle::trace

@@ -132,11 +132,16 @@ APART void host_middle() {
 }
 
 APART void hold_registers() {
+#if defined(__aarch64__)
+  asm volatile("mov x7, #0x77; mov x28, #0x2828; mov x9, #0x1000000; 1: subs x9, x9, #1; b.ne 1b" ::
+                   : "x7", "x9", "x28", "cc");
+#else
   asm volatile(
       "movabs $0x1122334455667788, %%rbx; movabs $0x0123456789abcdef, %%r12; mov $0x88, %%r8d\n"
       "movq %%rbx, %%xmm0; movq %%r12, %%xmm1; punpcklqdq %%xmm1, %%xmm0; movq %%r8, %%xmm15\n"
       "mov $20000000, %%ecx; 1: dec %%ecx; jnz 1b" ::
           : "rbx", "r12", "r8", "rcx", "xmm0", "xmm1", "xmm15", "cc");
+#endif
 }
 
 APART void* in_thread(void*) {

@@ -253,6 +253,27 @@ TEST(Float, ApproximationsKeepTheirBounds) {
 
 const Format* const kFormats[] = {&kF16, &kBf16, &kF32, &kF64};
 
+// Arm's instructions for the least and the greatest ignore only quiet NaNs.
+TEST(Float, ASignallingNaNIsIgnoredAsAQuietOneIs) {
+  const Kind k = kind_of(kF32);
+  constexpr Bits kSignalling = 0x7f800001, kTwo = 0x40000000;
+  Table table;
+  table.row("min.f32 %d, %a, 2.0", k, {k}, {kSignalling, kTwo});
+  table.row("max.f32 %d, %a, 2.0", k, {k}, {kSignalling, kTwo});
+  table.row("setp.lt.f32 %p, %a, 2.0; selp.f32 %d, %a, 2.0, %p", k, {k}, {kSignalling, kTwo});
+  table.row("cvt.sat.f32.f32", k, {k}, {kSignalling, 0});
+  table.row("cvt.rzi.u16.f32", k16, {k}, {kSignalling, 0});
+  table.check();
+}
+
+// Just above a tie, by less than a double can hold.
+TEST(Convert, ALongIntegerIsRoundedOnce) {
+  Table table;
+  for (const char* code : {"cvt.rn.f32.s64", "cvt.rn.f32.u64"})
+    table.row(code, kind_of(kF32), {k64}, {(Bits{1} << 60) + (Bits{1} << 36) + 1, 0x5d800001});
+  table.check();
+}
+
 TEST(Convert, BetweenIntegers) {
   Table table;
   for (const IntegerType& to : integer_types({8, 16, 32, 64})) {

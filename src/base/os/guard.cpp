@@ -66,6 +66,7 @@ void forward(int signal, siginfo_t* info, void* context) {
 
 void on_signal(int signal, siginfo_t* info, void* context) {
   if (current == nullptr || info->si_code <= 0) return forward(signal, info, context);
+  if (signal == SIGBUS && info->si_code == BUS_ADRALN) leave({Outcome::Kind::misaligned});
   leave({signal == SIGILL ? Outcome::Kind::bad_instruction : Outcome::Kind::bad_address,
          reinterpret_cast<std::uintptr_t>(info->si_addr)});
 }
@@ -153,14 +154,21 @@ class DefaultArithmetic {
   unsigned saved_ = _mm_getcsr();
   int rounding_ = std::fegetround();
 #else
-  DefaultArithmetic() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~DefaultArithmetic() { std::fesetenv(&saved_); }
+  // The C library's default environment would leave Arm's other modes, for NaNs and halves, alone.
+  DefaultArithmetic() { set_control(0); }
+  ~DefaultArithmetic() { set_control(saved_); }
 
  private:
-  std::fenv_t saved_;
+  static std::uint64_t control() {
+    std::uint64_t bits = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(bits));
+    return bits;
+  }
+  static void set_control(std::uint64_t bits) {
+    if (control() != bits) asm volatile("msr fpcr, %0" ::"r"(bits) : "memory");
+  }
+
+  std::uint64_t saved_ = control();
 #endif
 };
 

@@ -7,7 +7,8 @@
 namespace heddle::os {
 
 struct Outcome {
-  enum class Kind : std::uint8_t { returned, abandoned, bad_address, bad_instruction } kind;
+  enum class Kind : std::uint8_t { returned, abandoned, bad_address, bad_instruction, misaligned };
+  Kind kind;
   std::uintptr_t address = 0;  // 0 where the processor does not tell
 };
 

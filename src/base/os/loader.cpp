@@ -52,6 +52,9 @@ void restart_program(char** arguments, const char* variable, const char* value) 
 }
 
 bool set_code_writable(std::uintptr_t address, std::size_t bytes, bool writable) {
+  if (!writable)
+    __builtin___clear_cache(reinterpret_cast<char*>(address),
+                            reinterpret_cast<char*>(address + bytes));
   const std::uintptr_t start = address & ~(getauxval(AT_PAGESZ) - 1);
   return mprotect(reinterpret_cast<void*>(start), address + bytes - start,
                   PROT_READ | (writable ? PROT_WRITE : PROT_EXEC)) == 0;

@@ -9,6 +9,7 @@
 #include <iterator>
 #include <span>
 
+#include "base/architecture.h"
 #include "base/os/loader.h"
 #include "ship/loader/audit_support.h"
 #include "ship/loader/embedded_libraries.h"
@@ -84,9 +85,49 @@ void write_jump(char* code, const Slot* slot) {
 
 #else
 
-void (*const heddle_first_call)() = nullptr;
-constexpr std::size_t kPatchBytes = 0;
-void write_jump(char*, const Slot*) {}
+extern "C" void heddle_first_call();
+
+// Entered with the slot in x16. Also keeps x8, which has the address of a large result.
+asm(R"(
+  .pushsection .text
+  .balign 4
+  .hidden heddle_first_call
+  .globl heddle_first_call
+  .type heddle_first_call, %function
+heddle_first_call:
+  .cfi_startproc
+  hint #34  // a landing pad, where branch targets are checked
+  stp x29, x30, [sp, #-224]!
+  .cfi_def_cfa_offset 224
+  .cfi_offset x29, -224
+  .cfi_offset x30, -216
+  stp x0, x1, [sp, #16]; stp x2, x3, [sp, #32]; stp x4, x5, [sp, #48]; stp x6, x7, [sp, #64]
+  stp x8, x16, [sp, #80]
+  stp q0, q1, [sp, #96]; stp q2, q3, [sp, #128]; stp q4, q5, [sp, #160]; stp q6, q7, [sp, #192]
+  mov x0, x16
+  bl heddle_bind_slots
+  ldp x0, x1, [sp, #16]; ldp x2, x3, [sp, #32]; ldp x4, x5, [sp, #48]; ldp x6, x7, [sp, #64]
+  ldp x8, x16, [sp, #80]
+  ldp q0, q1, [sp, #96]; ldp q2, q3, [sp, #128]; ldp q4, q5, [sp, #160]; ldp q6, q7, [sp, #192]
+  ldp x29, x30, [sp], #224
+  .cfi_def_cfa_offset 0
+  .cfi_restore x29
+  .cfi_restore x30
+  ldar x17, [x16]
+  br x17
+  .cfi_endproc
+  .size heddle_first_call, . - heddle_first_call
+  .popsection
+)");
+
+constexpr std::size_t kPatchBytes = 20;
+
+// ldr x16, slot; ldar x17, [x16]; br x17
+void write_jump(char* code, const Slot* slot) {
+  constexpr std::uint32_t kInstructions[] = {0x58000070, 0xc8dffe11, 0xd61f0220};
+  std::memcpy(code, kInstructions, sizeof kInstructions);
+  std::memcpy(code + sizeof kInstructions, static_cast<const void*>(&slot), 8);
+}
 
 #endif
 
@@ -118,6 +159,39 @@ bool has_room(const SymbolTable& table, const Elf64_Sym& entry) {
           }));
 }
 
+// Arm's patch is longer than any padding. A short entry point gets one instruction, a branch to a
+// patch that lies in the body of the longest, which nothing runs any more.
+class Annex {
+ public:
+  void consider(const Elf64_Sym& entry) {
+    if (entry.st_size <= end_ - start_) return;
+    start_ = entry.st_value;
+    end_ = start_ + entry.st_size;
+  }
+
+  // The address for the entry's patch, or 0 if there is none.
+  Elf64_Addr take(const Elf64_Sym& entry) {
+    constexpr Elf64_Addr kReach = 1 << 27;
+    if (entry.st_size < 4 || end_ - start_ < 2 * kPatchBytes) return 0;
+    end_ -= kPatchBytes;
+    return end_ - entry.st_value + kReach < 2 * kReach ? end_ : 0;
+  }
+
+  static void write_branch(std::uintptr_t from, std::uintptr_t to) {
+    const auto branch = static_cast<std::uint32_t>(0x14000000 | ((to - from) >> 2 & 0x3ffffff));
+    std::memcpy(reinterpret_cast<void*>(from), &branch, sizeof branch);
+  }
+
+ private:
+  Elf64_Addr start_ = 0, end_ = 0;
+};
+
+// Where the entry's patch goes, or 0.
+Elf64_Addr place_patch(const SymbolTable& table, const Elf64_Sym& entry, Annex& annex) {
+  if (kIsArm) return entry.st_size >= kPatchBytes ? entry.st_value : annex.take(entry);
+  return has_room(table, entry) ? entry.st_value : 0;
+}
+
 // Calls visit(symbol, slot) for each entry point that our library also has. Names must match
 // exactly: a program has functions of its own whose names begin alike.
 template <class Visit>
@@ -135,23 +209,29 @@ void for_each_entry(const SymbolTable& table, const Replacement& ours, Visit vis
 // Patches every entry point or none. Returns null, or the reason why not.
 const char* patch(const ElfFile& file, const SymbolTable& entries, const Replacement& ours,
                   std::uintptr_t base) {
-  if (kPatchBytes == 0) return "this is possible on x86-64 only";
   if (ours.slots.empty()) return "Heddle's library of that version is missing";
 
+  Annex annex;
+  if (kIsArm)
+    for_each_entry(entries, ours,
+                   [&](const Elf64_Sym& symbol, const Slot&) { annex.consider(symbol); });
+  Annex trial = annex;
   const char* obstacle = nullptr;
   std::uintptr_t low = UINTPTR_MAX, high = 0;
   for_each_entry(entries, ours, [&](const Elf64_Sym& symbol, const Slot&) {
-    const std::uintptr_t address = base + symbol.st_value;
-    if (file.bytes_at(symbol.st_value).size() < kPatchBytes || !has_room(entries, symbol))
+    const Elf64_Addr place = place_patch(entries, symbol, trial);
+    if (place == 0 || file.bytes_at(place).size() < kPatchBytes)
       obstacle = "one of its functions is too short to patch";
-    low = std::min(low, address);
-    high = std::max(high, address + kPatchBytes);
+    low = std::min(low, base + symbol.st_value);
+    high = std::max(high, base + std::max(place, symbol.st_value) + kPatchBytes);
   });
   if (obstacle != nullptr || high == 0) return obstacle;
 
   if (!os::set_code_writable(low, high - low, true)) return "the system forbids changing code";
   for_each_entry(entries, ours, [&](const Elf64_Sym& symbol, const Slot& slot) {
-    write_jump(reinterpret_cast<char*>(base + symbol.st_value), &slot);
+    const Elf64_Addr place = place_patch(entries, symbol, annex);
+    write_jump(reinterpret_cast<char*>(base + place), &slot);
+    if (place != symbol.st_value) Annex::write_branch(base + symbol.st_value, base + place);
   });
   return os::set_code_writable(low, high - low, false) ? nullptr
                                                        : "the system forbids running changed code";

@@ -112,11 +112,19 @@ std::size_t copy_stack(std::uintptr_t from) {
   }
 }
 
-void take_sample(const mcontext_t& context, std::uint64_t nanoseconds) {
+// Gives the stack pointer.
+std::uintptr_t copy_registers(const mcontext_t& context, SignalSample& sample) {
+#if defined(__aarch64__)
+  // Perf's indices are those of x0 to x30, then SP and PC.
+  sample.mask = (std::uint64_t{1} << 33) - 1;
+  std::memcpy(sample.registers, context.regs, sizeof context.regs);
+  sample.registers[32] = context.pc;
+  return sample.registers[31] = context.sp;
+#else
   // In the order of perf's indices. CS and SS share a word; DS to GS are not kept.
   static constexpr int kLow[] = {REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RSI,
                                  REG_RDI, REG_RBP, REG_RSP, REG_RIP, REG_EFL};
-  SignalSample sample{nanoseconds, 0x00ff0fff};
+  sample.mask = 0x00ff0fff;
   for (std::size_t i = 0; i < std::size(kLow); ++i) sample.registers[i] = context.gregs[kLow[i]];
   const auto segments = static_cast<std::uint64_t>(context.gregs[REG_CSGSFS]);
   sample.registers[10] = segments & 0xffff;
@@ -126,7 +134,13 @@ void take_sample(const mcontext_t& context, std::uint64_t nanoseconds) {
     sample.mask |= ~std::uint64_t{0} << 32;
     std::memcpy(&sample.registers[32], context.fpregs->_xmm, sizeof context.fpregs->_xmm);
   }
-  const std::string_view stack(self.stack_copy, copy_stack(context.gregs[REG_RSP]));
+  return context.gregs[REG_RSP];
+#endif
+}
+
+void take_sample(const mcontext_t& context, std::uint64_t nanoseconds) {
+  SignalSample sample{nanoseconds};
+  const std::string_view stack(self.stack_copy, copy_stack(copy_registers(context, sample)));
   send(Topic::sample, now(CLOCK_MONOTONIC), bytes_of(sample), stack);
 }
 

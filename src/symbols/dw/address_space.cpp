@@ -1,6 +1,7 @@
 // The mappings of one process, and unwinding through them.
 #include <cstring>
 
+#include "base/architecture.h"
 #include "symbols/dw/image.h"
 #include "symbols/symbols.h"
 
@@ -120,10 +121,10 @@ class Space final : public AddressSpace {
   static bool read_stack(Dwfl* /*session*/, Dwarf_Addr address, Dwarf_Word* word, void* self) {
     const Walk& walk = static_cast<Space*>(self)->walk_;
     const Snapshot& snapshot = *walk.snapshot;
-    // In an epilogue, the tables still place saved registers where they have been popped from. Of
-    // those the caller's frame depends on BP, which then has its value back.
+    // In an x86 epilogue, the tables still place saved registers where they have been popped from.
+    // Of those the caller's frame depends on BP, which then has its value back.
     const std::optional<std::uint64_t>& bp = snapshot.registers[snapshot.is_32_bit ? 5 : 6];
-    if (walk.addresses.empty() && bp && snapshot.sp - address - 1 < kMaxPoppedBytes) {
+    if (!kIsArm && walk.addresses.empty() && bp && snapshot.sp - address - 1 < kMaxPoppedBytes) {
       *word = *bp;
       return true;
     }
@@ -137,7 +138,7 @@ class Space final : public AddressSpace {
 
   static bool set_registers(Dwfl_Thread* thread, void* self) {
     const Snapshot& snapshot = *static_cast<Space*>(self)->walk_.snapshot;
-    for (int number = 0; number < (snapshot.is_32_bit ? 8 : 16); ++number)
+    for (int number = 0; number < std::ssize(snapshot.registers); ++number)
       if (const std::optional<Dwarf_Word>& value = snapshot.registers[number])
         dwfl_thread_state_registers(thread, number, 1, &*value);
     dwfl_thread_state_register_pc(thread, snapshot.ip);
