@@ -96,7 +96,7 @@ if(HEDDLE_TARGET STREQUAL win64)
 else()
   heddle_part(no_compression ship/windows/no_compression USES heddle_base)
   set(compression heddle_no_compression)
-  set(not_shown describe json_views show text_views)
+  set(not_shown describe json_views routines show text_views)
 endif()
 
 heddle_part(api api/* ${generated}/api/call_table.cpp USES heddle_base)

@@ -23,7 +23,13 @@ KINDS = {
     "f32": ("float", 4),
     "f64": ("double", 8),
     "id": ("UniqueId", 8),
+    # The handler gets the address of each of these.
+    "at_f32": ("float", 8),
+    "at_f64": ("double", 8),
+    "at_c32": ("Complex32", 8),
+    "at_c64": ("Complex64", 8),
 }
+SHOWN = {"word": "word", "ptr": "address", "id": "hidden", "f32": "real", "f64": "real"}
 RETURNS = {"status": "int", "text": "const char*", "word": "Word"}
 LETTERS = {"S": "f32", "D": "f64", "C": "c32", "Z": "c64", "H": "f16"}
 FAILURES = (
@@ -101,7 +107,8 @@ def read_parameters() -> tuple[dict[str, Parameter], list[str]]:
                 raise row.error(f"'{name}' is there already")
             known[name] = Parameter(name, kind, member or name)
             if not member:
-                plain = {"ptr": "void*", "id": "void*", "f32": "double", "f64": "double"}
+                plain = dict.fromkeys(("f32", "f64", "real"), "double")
+                plain |= dict.fromkeys(("ptr", "id"), "void*")
                 members.append(f"{plain.get(kind, 'Word' if kind == 'word' else 'Int')} {name}")
     return known, members
 
@@ -128,8 +135,12 @@ def calls_of(row: Row, known: dict[str, Parameter]) -> Iterator[Call]:
         presets = ({"type": element} if element else {}) | pairs([w for w in words if "=" in w])
         if name.endswith("64"):
             presets["wide"] = "1"
-        size = "i64" if "wide" in presets else "i32"
-        own = [replace(each, kind=size) if each.kind == "size" else each for each in listed]
+        kinds = {
+            "size": "i64" if "wide" in presets else "i32",
+            "real": "f64" if element.endswith("64") else "f32",
+            "number": f"at_{element}",
+        }
+        own = [replace(each, kind=kinds.get(each.kind, each.kind)) for each in listed]
         yield Call(name, handler, own, presets, presets.pop("returns", "status"))
 
 
@@ -182,7 +193,10 @@ def place(member: str) -> str:
 def slot(parameter: Parameter) -> str:
     where = place(parameter.member) if parameter.member else f"0, {KINDS[parameter.kind][1]}"
     role = "unused" if parameter.role == "value" and not parameter.member else parameter.role
-    return f'{{"{parameter.name}", {where}, Role::{role}}}'
+    style = SHOWN.get(parameter.kind, "integer") if parameter.member else "hidden"
+    if re.fullmatch(r"scalars\[\d]\.pointer", parameter.member or ""):
+        style = "scalar"
+    return f'{{"{parameter.name}", {where}, Role::{role}, Shown::{style}}}'
 
 
 def preset(member: str, value: str) -> str:
@@ -195,6 +209,7 @@ def entry_point(call: Call, index: int) -> Iterator[str]:
     kinds = ["ptr" if "output" in each.role else each.kind for each in call.parameters]
     declared = ", ".join(f"{KINDS[kind][0]} p{i}" for i, kind in enumerate(kinds))
     packed = {"f32": "word_of(p{})", "f64": "word_of(p{})", "id": "Word(&p{})"}
+    packed |= {kind: "Word(&p{})" for kind in KINDS if kind.startswith("at_")}
     words = [packed.get(kind, "Word(p{})").format(i) for i, kind in enumerate(kinds)]
     result = RETURNS[call.returns]
     yield f"{result} {call.name}({declared}) {{"
@@ -224,6 +239,7 @@ def exports(library: Library) -> Iterator[str]:
     yield from ('#pragma GCC diagnostic ignored "-Winvalid-offsetof"',)
     yield from ("namespace heddle::libraries {", "namespace {", "constexpr Args* kArgs = nullptr;")
     yield from (text.replace("@", name) for text, name in arrays.items())
+    yield f"static_assert({max(len(call.parameters) for call in library.calls)} <= kMaxSlots);"
     yield from ("constinit Call calls[] = {", *table, "};")
     yield from (f"[[maybe_unused]] constinit bool told[{len(library.absent) + 1}];", "}")
     yield f"constinit const Library kLibrary{{{statuses}, {failures}}};"

@@ -6,7 +6,7 @@ set -euo pipefail
 
 packages=(g++ cmake ninja-build pkg-config python3 llvm-19-dev zlib1g-dev
           libcli11-dev libdw-dev libfmt-dev liblz4-dev libssl-dev libxxhash-dev libzstd-dev
-          libboost-dev gemmi-dev libopenblas64-pthread-dev nlohmann-json3-dev)
+          libboost-dev libeigen3-dev gemmi-dev libopenblas64-pthread-dev nlohmann-json3-dev)
 for option in "$@"; do
   case $option in
     --tests) packages+=(clang-19 libgmock-dev libgtest-dev libmpfr-dev python3-numpy python3-venv gdb openmpi-bin

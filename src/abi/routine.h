@@ -2,12 +2,22 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace heddle::abi {
 
-// Every kernel of a module that defines this variable is a routine. Its one parameter is a record
+// Every kernel of a module that defines this variable is a routine. Its first parameter is a record
 // that says what to compute, and its body, which only another driver would run, traps.
 inline constexpr const char* kRoutineMark = "__heddle_library_routine";
+
+// Any other parameters are the arguments of the library's call, for traces to show. Their names
+// have this prefix. An address is a .b64, a number an .s64, .u64 or .f64, and alpha or its like is
+// this:
+inline constexpr const char* kArgumentPrefix = "argument_";
+struct RoutineScalar {
+  std::int64_t type;  // a cudaDataType, or -1 if the value is its address on the device
+  std::byte value[16];
+};
 
 // The threads that run a routine. A bad address, in the routine or in a task, fails the launch.
 class Crew {

@@ -20,6 +20,9 @@ heddle_generate(libraries ${outputs})
 
 heddle_library(libraries heddle_base heddle_cuda_header)
 target_sources(heddle_libraries PRIVATE ../math/shapes.cpp)
-# This code only checks arguments.
+find_path(EIGEN_INCLUDE_DIR Eigen/OrderingMethods PATH_SUFFIXES eigen3 REQUIRED)
+target_include_directories(heddle_libraries SYSTEM PRIVATE ${EIGEN_INCLUDE_DIR})
+set_source_files_properties(direct/minimum_degree.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# The arithmetic is elsewhere.
 target_compile_options(heddle_libraries PRIVATE -O1)
 add_dependencies(heddle_libraries heddle_libraries_generated)

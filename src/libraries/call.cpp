@@ -5,6 +5,7 @@
 #include "abi/routine.h"
 #include "api/cuda.h"
 #include "base/log.h"
+#include "base/os/library.h"
 #include "libraries/arguments.h"
 
 namespace heddle::libraries {
@@ -51,13 +52,45 @@ Status serve(Call& call, Args& args) {
   return call.handler(args);
 }
 
+// The program's own thread.
+class Alone final : public abi::Crew {
+ public:
+  unsigned count() const override { return 1; }
+  void run(std::size_t tasks, Task* task, const void* context) override {
+    for (std::size_t index = 0; index < tasks; ++index) task(context, index);
+  }
+  void writes(std::byte*, std::size_t, std::size_t, std::size_t) override {}
+  [[noreturn]] void fail(const char* what) override { internal_error(__FILE__, __LINE__, what); }
+};
+
+std::string declare_arguments(const Call& call) {
+  constexpr const char* kTypes[] = {"", ".s64", ".u64", ".f64", ".b64", ".align 8 .b8"};
+  std::string text;
+  for (const Slot& slot : std::span(call.slots, call.slot_count)) {
+    if (slot.shown == Shown::hidden) continue;
+    text += fmt::format(",\n  .param {} {}{}", kTypes[static_cast<int>(slot.shown)],
+                        abi::kArgumentPrefix, slot.name);
+    if (slot.shown == Shown::scalar) text += fmt::format("[{}]", sizeof(abi::RoutineScalar));
+  }
+  return text;
+}
+
+abi::RoutineScalar as_argument(const math::Scalar& scalar) {
+  abi::RoutineScalar shown{scalar.pointer != nullptr ? -1 : static_cast<Int>(scalar.type), {}};
+  if (scalar.pointer != nullptr)
+    std::memcpy(shown.value, &scalar.pointer, sizeof scalar.pointer);
+  else
+    std::memcpy(shown.value, scalar.value, sizeof shown.value);
+  return shown;
+}
+
 Result<CUkernel> kernel_of(Call& call, std::size_t record_bytes) {
   const std::atomic_ref known(call.kernel);
   if (CUkernel kernel = known.load()) return kernel;
   const std::string text = fmt::format(
       ".version 6.0\n.target sm_30\n.address_size 64\n.visible .global .u32 {};\n"
-      ".visible .entry {}(.param .align 8 .b8 record[{}])\n{{\n  trap;\n}}\n",
-      abi::kRoutineMark, call.name, record_bytes);
+      ".visible .entry {}(.param .align 8 .b8 record[{}]{})\n{{\n  trap;\n}}\n",
+      abi::kRoutineMark, call.name, record_bytes, declare_arguments(call));
   CUlibrary library = nullptr;
   CUkernel kernel = nullptr, first = nullptr;
   HEDDLE_CHECK(
@@ -141,15 +174,37 @@ Status check_range(const char* name, Int value, Int least, Int most) {
   return {};
 }
 
-Status launch(Call& call, CUstream stream, const void* record, std::size_t bytes) {
+Status launch(const Request& request, CUstream stream, const void* record, std::size_t bytes,
+              const math::Scalar* scalars) {
+  Call& call = *request.call;
   CUcontext context = nullptr;
   if (std::atomic_ref(call.kernel).load() == nullptr || cuCtxGetCurrent(&context) != CUDA_SUCCESS ||
       context == nullptr)
     HEDDLE_CHECK(need_context());
   HEDDLE_TRY(CUkernel kernel, kernel_of(call, bytes));
-  void* parameters[] = {const_cast<void*>(record)};
+  const auto* const first_scalar = reinterpret_cast<const std::byte*>(&request.scalars[0].pointer);
+  abi::RoutineScalar shown[2];
+  const void *parameters[1 + kMaxSlots] = {record}, **next = parameters + 1;
+  for (int i = 0; i < call.slot_count; ++i) {
+    const Slot& slot = call.slots[i];
+    if (slot.shown == Shown::scalar) {
+      const int which = reinterpret_cast<const std::byte*>(&request) + slot.offset != first_scalar;
+      *next++ = &(shown[which] = as_argument(scalars[which]));
+    } else if (slot.shown != Shown::hidden) {
+      *next++ = &request.words[i];
+    }
+  }
   return driver(cuLaunchKernel(reinterpret_cast<CUfunction>(kernel), 1, 1, 1, 1, 1, 1, 0, stream,
-                               parameters, nullptr));
+                               const_cast<void**>(parameters), nullptr));
+}
+
+Status run_on_host(const void* record, std::size_t bytes) {
+  static const auto* const kRoutine = new Result<void*>(
+      os::load_symbol(os::library_folder() + "/" + abi::kRoutineLibrary, abi::kRoutineSymbol));
+  if (!*kRoutine) return kRoutine->error();
+  Alone crew;
+  reinterpret_cast<abi::Routine*>(**kRoutine)(static_cast<const std::byte*>(record), bytes, crew);
+  return {};
 }
 
 Status take_scalar(math::Scalar& scalar, const char* name, bool on_device, Int count) {

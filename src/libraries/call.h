@@ -20,17 +20,29 @@ using Word = std::uint64_t;
 
 inline Word word_of(double value) { return std::bit_cast<Word>(value); }
 
+// cuComplex and cuDoubleComplex, as parameters.
+struct Complex32 {
+  float parts[2];
+};
+struct alignas(16) Complex64 {
+  double parts[2];
+};
+
 struct UniqueId {
   char bytes[128];
 };
 
 enum class Role : std::uint8_t { unused, value, required, output, optional_output };
 
+// How a trace shows a parameter.
+enum class Shown : std::uint8_t { hidden, integer, word, real, address, scalar };
+
 // Where a parameter goes in Args. An output has only its size.
 struct Slot {
   const char* name;
   std::uint16_t offset, bytes;
   Role role;
+  Shown shown;
 };
 
 // A member of Args that the call's row sets.
@@ -40,6 +52,7 @@ struct Preset {
 };
 
 struct Args;
+inline constexpr int kMaxSlots = 40;
 
 struct Call {
   const char* name;
@@ -96,11 +109,18 @@ Status need_context();
 Status check_range(const char* name, Int value, Int least, Int most = INT64_MAX);
 
 // Puts a routine in the stream, as a kernel with the call's name. A call has one kind of record.
-Status launch(Call& call, CUstream stream, const void* record, std::size_t bytes);
+// `scalars` are the two that take_scalar() has seen, if the call takes any.
+Status launch(const Request& request, CUstream stream, const void* record, std::size_t bytes,
+              const math::Scalar* scalars);
 template <class Record>
 Status launch(const Request& request, CUstream stream, const Record& record) {
-  return launch(*request.call, stream, &record, sizeof record);
+  if constexpr (requires { record.scalars; })
+    return launch(request, stream, &record, sizeof record, record.scalars);
+  else
+    return launch(request, stream, &record, sizeof record, request.scalars);
 }
+// Runs a routine now, in this thread, on the host's memory.
+Status run_on_host(const void* record, std::size_t bytes);
 
 // Checks a scalar that the call takes, and reads it now unless it is on the device.
 Status take_scalar(math::Scalar& scalar, const char* name, bool on_device, Int count = 1);

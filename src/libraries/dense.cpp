@@ -231,17 +231,24 @@ Status choose_product_types(Args& args, Int compute, Type result) {
       compute);
 }
 
-Status launch_dense(Args& args, CUstream stream, bool on_device, Handle* handle) {
+Result<bool> check_dense(Args& args) {
   HEDDLE_CHECK(check_modes(args));
   if (is_lapack(args)) HEDDLE_CHECK(check_lapack(args));
-  const math::Shapes shapes = shapes_of(args);
-  bool is_for_host = false, has_output = false;
-  for (const Shape& shape : shapes) {
+  bool has_output = false;
+  for (const Shape& shape : shapes_of(args)) {
     HEDDLE_CHECK(complete(args, shape));
-    is_for_host |= shape.has(Shape::kSmall) && !on_device && (args.*shape.operand).data != nullptr;
     has_output |= shape.has(Shape::kWritten) && !shape.is_empty();
   }
-  if (!has_output || args.batch == 0) return {};
+  return has_output && args.batch != 0;
+}
+
+Status launch_dense(Args& args, CUstream stream, bool on_device, Handle* handle) {
+  HEDDLE_TRY(const bool has_work, check_dense(args));
+  if (!has_work) return {};
+  const math::Shapes shapes = shapes_of(args);
+  const bool is_for_host = !on_device && std::ranges::any_of(shapes, [&](const Shape& shape) {
+    return shape.has(Shape::kSmall) && (args.*shape.operand).data != nullptr;
+  });
   HEDDLE_CHECK(take_scalars(args, on_device));
   return is_for_host ? launch_for_host(args, shapes, *handle) : launch<Dense>(args, stream, args);
 }

@@ -59,13 +59,11 @@ Scratch::~Scratch() {
   if (address_ != 0 && context_ == current_context_id()) cuMemFree_v2(address_);
 }
 
-Status check_not_captured(CUstream stream) {
+Status check_not_captured(CUstream stream, const char* why) {
   HEDDLE_CHECK(need_context());
   CUstreamCaptureStatus capture{};
   HEDDLE_CHECK(driver(cuStreamIsCapturing(stream, &capture)));
-  if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
-    return Error{Errc::stream_capture_unsupported,
-                 "a result on the host cannot be captured in a graph; use the device pointer mode"};
+  if (capture != CU_STREAM_CAPTURE_STATUS_NONE) return Error{Errc::stream_capture_unsupported, why};
   return {};
 }
 

@@ -47,7 +47,10 @@ class Scratch {
 };
 
 // For a call that is about to wait for the stream.
-Status check_not_captured(CUstream stream);
+Status check_not_captured(
+    CUstream stream,
+    const char* why =
+        "a result on the host cannot be captured in a graph; use the device pointer mode");
 // Copies from the device, and waits for the stream.
 Status fetch(void* to, const void* from, std::size_t bytes, CUstream stream);
 
@@ -63,6 +66,8 @@ struct Handle : Object {
   bool has_device_pointers() const { return options[0] != 0; }
 };
 
+// Checks a dense call's modes and shapes, and gives whether it has any work.
+Result<bool> check_dense(Args& args);
 // Checks a dense call's shapes and scalars, and launches it. Without a handle it has no results on
 // the host.
 Status launch_dense(Args& args, CUstream stream, bool on_device, Handle* handle);

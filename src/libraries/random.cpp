@@ -1,6 +1,7 @@
 // cuRAND's host API.
-#include "abi/routine.h"
-#include "base/os/library.h"
+#include <algorithm>
+
+#include "api/cuda.h"
 #include "base/os/memory.h"
 #include "libraries/objects.h"
 
@@ -19,7 +20,7 @@ struct Generator : Handle {
   Random next;
   bool is_on_host = false;
   std::uint64_t seeded_in = 0;  // the capture whose graph alone makes the states
-  std::unique_ptr<Random::State[]> host_states;
+  std::unique_ptr<std::byte[]> host_states;
 };
 
 // As NVIDIA documents the orderings.
@@ -27,26 +28,7 @@ Int sequences_of(Engine engine, bool is_legacy) {
   return engine == Engine::philox ? 65536 : engine == Engine::mrg && !is_legacy ? 81920 : 4096;
 }
 
-// The program's own thread.
-class Alone final : public abi::Crew {
- public:
-  unsigned count() const override { return 1; }
-  void run(std::size_t tasks, Task* task, const void* context) override {
-    for (std::size_t index = 0; index < tasks; ++index) task(context, index);
-  }
-  void writes(std::byte*, std::size_t, std::size_t, std::size_t) override {}
-  [[noreturn]] void fail(const char* what) override { internal_error(__FILE__, __LINE__, what); }
-};
-
-Status run_on_host(const Random& call) {
-  static const auto* const kRoutine = new Result<void*>(
-      os::load_symbol(os::library_folder() + "/" + abi::kRoutineLibrary, abi::kRoutineSymbol));
-  if (!*kRoutine) return kRoutine->error();
-  Alone crew;
-  reinterpret_cast<abi::Routine*>(**kRoutine)(reinterpret_cast<const std::byte*>(&call),
-                                              sizeof call, crew);
-  return {};
-}
+Status draw_on_host(const Random& call) { return run_on_host(&call, sizeof call); }
 
 Result<std::shared_ptr<Generator>> generator_of(const Args& args, bool is_quasi) {
   HEDDLE_TRY(auto generator, find<Generator>(args.handle));
@@ -54,34 +36,44 @@ Result<std::shared_ptr<Generator>> generator_of(const Args& args, bool is_quasi)
   return fail(kTypeError, "this call is for {}random generators", is_quasi ? "quasi" : "pseudo");
 }
 
-// The table has room for NVIDIA's 20,000 dimensions, so that reading one that we lack faults.
-Result<Word> make_directions(Engine engine, Type type) {
+// The direction numbers, or with Law::bits the first point. The table has room for NVIDIA's 20,000
+// dimensions, so that reading one that we lack faults.
+Result<Word> make_table(Engine engine, Law law, Type type) {
   constexpr std::size_t kDimensions = 20000;
-  const Int bits = 8 * bytes_of(type);
-  const std::size_t used = Random::kMaxDimensions * bits * bytes_of(type);
+  const Int each = law == Law::directions ? 8 * bytes_of(type) : 1;
+  const std::size_t used = Random::kMaxDimensions * each * bytes_of(type);
   const std::size_t pages = (used + os::page_size() - 1) / os::page_size() * os::page_size();
-  HEDDLE_TRY(auto range, os::Reservation::make(pages + (kDimensions * bits * bytes_of(type))));
+  HEDDLE_TRY(auto range, os::Reservation::make(pages + (kDimensions * each * bytes_of(type))));
   HEDDLE_CHECK(range.commit(0, pages));
   std::byte* const table = (new os::Reservation(std::move(range)))->data() + pages - used;
-  HEDDLE_CHECK(run_on_host({.engine = engine,
-                            .law = Law::directions,
-                            .type = type,
-                            .sequences = Random::kMaxDimensions,
-                            .count = Random::kMaxDimensions * bits,
-                            .output = table}));
+  HEDDLE_CHECK(draw_on_host({.engine = engine,
+                             .law = law,
+                             .type = type,
+                             .sequences = Random::kMaxDimensions,
+                             .count = Random::kMaxDimensions * each,
+                             .output = table}));
   return reinterpret_cast<Word>(table);
+}
+
+Status give_table(const Args& args, bool is_scrambled, Law law) {
+  const int place = (args.type == Type::u64 ? 2 : 0) + (is_scrambled ? 1 : 0);
+  static std::mutex mutex;
+  static Word tables[4][2];
+  const std::scoped_lock lock(mutex);
+  Word& table = tables[place][law == Law::directions];
+  if (table == 0) {
+    const auto engine = static_cast<Engine>(static_cast<int>(Engine::sobol32) + place);
+    HEDDLE_TRY(table, make_table(engine, law, args.type));
+  }
+  return args.give({table});
 }
 
 }  // namespace
 
 Status create_generator(Args& args) {
   const Int kind = args.value == 100 || args.value == 200 ? args.value + 1 : args.value;
-  if (kind == 141 || kind == 142 || kind == 202 || kind == 204)
-    return Error{
-        kTypeError,
-        "the Mersenne twisters and scrambled Sobol sequences are not provided; use XORWOW, "
-        "MRG32k3a, Philox or plain Sobol"};
-  if (kind != 101 && kind != 121 && kind != 161 && kind != 201 && kind != 203)
+  constexpr Int kKinds[] = {101, 121, 141, 142, 161, 201, 202, 203, 204};
+  if (std::ranges::count(kKinds, kind) == 0)
     return fail(kTypeError, "there is no generator of type {}", kind);
   auto generator = std::make_shared<Generator>();
   Random& next = generator->next;
@@ -90,11 +82,10 @@ Status create_generator(Args& args) {
   if (next.is_quasi()) return publish(args, std::move(generator));
   next.sequences = sequences_of(next.engine, false);
   if (generator->is_on_host) {
-    next.states =
-        (generator->host_states = std::make_unique<Random::State[]>(next.sequences)).get();
+    generator->host_states = std::make_unique_for_overwrite<std::byte[]>(next.state_bytes());
+    next.states = reinterpret_cast<Random::State*>(generator->host_states.get());
   } else {
-    HEDDLE_TRY(std::byte* const states,
-               generator->scratch.reserve(next.sequences * sizeof(Random::State)));
+    HEDDLE_TRY(std::byte* const states, generator->scratch.reserve(next.state_bytes()));
     next.states = reinterpret_cast<Random::State*>(states);
   }
   return publish(args, std::move(generator));
@@ -103,12 +94,14 @@ Status create_generator(Args& args) {
 Status set_seed(Args& args) {
   HEDDLE_TRY(const auto generator, generator_of(args, false));
   generator->next.seed = args.number;
+  if (generator->next.is_twister()) generator->next.position = 0;
   generator->next.restarts = 1;
   return {};
 }
 
 Status set_offset(Args& args) {
   HEDDLE_TRY(const auto generator, find<Generator>(args.handle));
+  if (generator->next.is_twister()) return Error{kTypeError, "a Mersenne twister takes no offset"};
   generator->next.position = args.number;
   generator->next.restarts = 1;
   return {};
@@ -146,7 +139,7 @@ Status generate(Args& args) {
   call.output = args.x.data;
   HEDDLE_CHECK(check_range("the count", call.count, 0));
   if (call.law == Law::bits && args.takes(&args.n) &&
-      (call.engine == Engine::sobol64) != (call.type == Type::u64))
+      call.has_64_bits() != (call.type == Type::u64))
     return Error{kTypeError, "only a 64-bit Sobol generator gives 64 bits, and it gives no fewer"};
   if (call.law == Law::poisson && !(call.mean > 0 && call.mean <= 400000))
     return Error{Errc::invalid_value, "lambda must be above 0, and at most 400,000"};
@@ -165,7 +158,7 @@ Status generate(Args& args) {
   if (status == CU_STREAM_CAPTURE_STATUS_NONE) capture = 0;
   if (generator->seeded_in != 0 && generator->seeded_in != capture) call.restarts = 1;
   call.ends_turn = capture != 0 && call.engine == Engine::philox ? 1 : 0;
-  HEDDLE_CHECK(generator->is_on_host ? run_on_host(call) : launch(args, generator->stream, call));
+  HEDDLE_CHECK(generator->is_on_host ? draw_on_host(call) : launch(args, generator->stream, call));
   if (call.restarts != 0) generator->seeded_in = capture;
   generator->next.position += call.count / unit;
   if (call.ends_turn != 0) generator->next.position += -generator->next.position % 4;
@@ -174,17 +167,11 @@ Status generate(Args& args) {
 }
 
 Status get_directions(Args& args) {
-  const bool is_long = args.type == Type::u64;
-  if (args.value != (is_long ? 103 : 101))
-    return Error{Errc::invalid_value, "only the plain JOEKUO6 set of this width is provided"};
-  static std::mutex mutex;
-  static Word tables[2];
-  const std::scoped_lock lock(mutex);
-  if (tables[is_long] == 0) {
-    HEDDLE_TRY(tables[is_long],
-               make_directions(is_long ? Engine::sobol64 : Engine::sobol32, args.type));
-  }
-  return args.give({tables[is_long]});
+  const Int plain = args.type == Type::u64 ? 103 : 101;
+  HEDDLE_CHECK(check_range("the set", args.value, plain, plain + 1));
+  return give_table(args, args.value != plain, Law::directions);
 }
+
+Status get_scramble_constants(Args& args) { return give_table(args, true, Law::bits); }
 
 }  // namespace heddle::libraries

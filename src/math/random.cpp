@@ -8,6 +8,7 @@
 
 #include "math/elements.h"
 #include "math/routines.h"
+#include "math/twisters.h"
 
 namespace heddle::math {
 namespace {
@@ -184,8 +185,9 @@ class Output {
              : put_pair<float>(unit(0), unit(1), index, wanted);
   }
 
+  // Makes one number from a fraction, by the inverse of the distribution.
   void put_quasi(Wide point, Int index) const {
-    const bool is_long = call_.engine == Engine::sobol64;
+    const bool is_long = call_.has_64_bits();
     if (call_.law == Law::bits) return is_long ? set(index, point) : set<Word>(index, point >> 32);
     const int bits = is_long && is_wide_ ? 53 : 32;
     const Wide top = point >> (64 - bits), all = (Wide{1} << bits) - 1;
@@ -193,7 +195,8 @@ class Output {
     const auto middle = [&](Wide cell) {
       return (static_cast<double>(cell) * grain) + (grain / 2);
     };
-    if (call_.law == Law::poisson) return put_uniform(index, middle(top));
+    if (call_.law == Law::poisson || (call_.law == Law::uniform && call_.is_twister()))
+      return put_uniform(index, middle(top));
     if (call_.law == Law::uniform)
       return put_uniform(index,
                          !is_wide_ ? unit_float(top) : middle(top) + (is_long ? 0 : grain / 2));
@@ -288,6 +291,24 @@ void draw_philox(const Random& call, abi::Crew& crew, const Output& output) {
   });
 }
 
+// Each word gives one number.
+void draw_twisted(const Random& call, abi::Crew& crew, const Output& output) {
+  constexpr Int kMostWords = 1 << 18;
+  if (call.restarts != 0) seed_twister(call);
+  std::vector<Word> words;
+  for (Int start = call.restarts != 0 ? -static_cast<Int>(call.position) : 0; start < call.count;
+       start += std::ssize(words)) {
+    words.resize(std::min(kMostWords, start < 0 ? -start : call.count - start));
+    draw_twister(call, crew, words);
+    if (start < 0) continue;
+    split(crew, std::ssize(words), 16 * static_cast<double>(words.size()),
+          [&](Int first, Int count) {
+            for (Int i = first; i < first + count; ++i)
+              output.put_quasi(Wide{words[i]} << 32, start + i);
+          });
+  }
+}
+
 // Joe and Kuo's direction numbers.
 std::array<Wide, 64> directions_of(Int dimension) {
   using Table = boost::random::detail::qrng_tables::sobol;
@@ -305,14 +326,32 @@ std::array<Wide, 64> directions_of(Int dimension) {
   return v;
 }
 
+// Matousek's scrambling, with fixed random bits: each digit is added to some of the less
+// significant ones. Gives the first point, which shifts them all.
+Wide scramble(std::array<Wide, 64>& directions, Int dimension) {
+  const auto bits = [&](int digit) {
+    Word words[4];
+    philox(0, digit, static_cast<Word>(dimension), words);
+    return (Wide{words[0]} << 32) | words[1];
+  };
+  std::array<Wide, 64> mixed = directions;
+  for (int digit = 1; digit < 64; ++digit) {
+    const Wide lower = bits(digit) >> (64 - digit);
+    for (int i = 0; i < 64; ++i) mixed[i] ^= -(directions[i] >> digit & 1) & lower;
+  }
+  directions = mixed;
+  return bits(0);
+}
+
 // All the numbers of one dimension come before those of the next.
 void draw_sobol(const Random& call, abi::Crew& crew, const Output& output) {
-  const Int each = call.count / call.sequences, bits = call.engine == Engine::sobol64 ? 64 : 32;
+  const Int each = call.count / call.sequences, bits = call.has_64_bits() ? 64 : 32;
   const Wide mask = ~Wide{0} >> (64 - bits);
   split(crew, call.count, 64 * static_cast<double>(call.count), [&](Int first, Int count) {
     for (Int index = first; index < first + count;) {
-      const std::array<Wide, 64> v = directions_of(index / each);
-      Wide number = call.position + (index % each), point = 0, gray = 0;
+      std::array<Wide, 64> v = directions_of(index / each);
+      Wide number = call.position + (index % each), gray = 0;
+      Wide point = call.is_scrambled() ? scramble(v, index / each) : 0;
       for (const Int end = std::min(first + count, (index / each + 1) * each); index < end;
            ++index, ++number) {
         const Wide next = (number & mask) ^ ((number & mask) >> 1);
@@ -335,6 +374,7 @@ void run(const Random& call, abi::Crew& crew) {
   crew.writes(call.output, call.count * bytes_of(call.type), 1, 0);
   const Output output(call);
   if (call.is_quasi()) return draw_sobol(call, crew, output);
+  if (call.is_twister()) return draw_twisted(call, crew, output);
   if (call.engine == Engine::philox) return draw_philox(call, crew, output);
   call.engine == Engine::mrg ? draw<Mrg>(call, crew, output) : draw<Xorwow>(call, crew, output);
 }

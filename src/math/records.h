@@ -11,7 +11,7 @@ using Int = std::int64_t;
 // Traces hold records, so any change to one, other than a new routine at the end of its list, needs
 // a new version.
 struct Header {
-  enum class Kind : std::int32_t { dense, fourier, random, sparse };
+  enum class Kind : std::int32_t { dense, fourier, random, sparse, direct };
   static constexpr std::int32_t kVersion = 1;
 
   std::int32_t version = kVersion;
@@ -141,9 +141,13 @@ struct Random {
   enum class Engine : std::int32_t {
     xorwow = 101,
     mrg = 121,
+    mtgp = 141,
+    mt19937 = 142,
     philox = 161,
     sobol32 = 201,
-    sobol64 = 203
+    scrambled32 = 202,
+    sobol64 = 203,
+    scrambled64 = 204,
   };
   enum class Law : std::int32_t { bits, uniform, normal, log_normal, poisson, directions };
   using State = std::uint32_t[6];
@@ -164,9 +168,20 @@ struct Random {
   std::byte* output = nullptr;
 
   bool is_quasi() const { return engine >= Engine::sobol32; }
+  bool has_64_bits() const { return engine >= Engine::sobol64; }
+  bool is_scrambled() const {
+    return engine == Engine::scrambled32 || engine == Engine::scrambled64;
+  }
+  constexpr bool is_twister() const { return engine == Engine::mtgp || engine == Engine::mt19937; }
+  // A twister has a state of its own form.
+  constexpr std::size_t state_bytes() const {
+    return engine == Engine::mt19937 ? 16 + (8192 * 624 * 4)
+           : engine == Engine::mtgp  ? 351 * 4
+                                     : sequences * sizeof(State);
+  }
   // Whether each turn, and each step of `position`, gives two numbers.
   bool makes_pairs() const {
-    return engine < Engine::philox && (law == Law::normal || law == Law::log_normal);
+    return engine <= Engine::mrg && (law == Law::normal || law == Law::log_normal);
   }
 };
 
@@ -210,6 +225,57 @@ struct Sparse {
   SparseMatrix a, b, c;
   Operand x, y;
   Int* result = nullptr;  // a count, or the first zero pivot
+};
+
+// Steps of a sparse factorisation of cuSOLVER, for a batch of matrices that have one pattern. The
+// arithmetic is in double precision.
+struct Direct {
+  enum class Method : std::int32_t { cholesky, qr, lu };
+  enum Step : std::int32_t {
+    kLoad = 1,  // `values`, less the shift on the diagonal
+    kFactor = 2,
+    kSolve = 4,  // for x, from b
+    kFindPivot = 8,
+    kGiveDiagonal = 16,  // in x
+    kDropColumns = 32,   // the solve does without dependent ones; `result` is the residual's length
+    kIterate = 64,       // from b to an eigenvector x; `result` is its eigenvalue
+  };
+  // Compressed rows, each sorted.
+  struct Pattern {
+    const int *starts = nullptr, *indices = nullptr;
+  };
+  struct Report {
+    int zero_pivot = -1, is_boosted = 0;
+  };
+  static constexpr int kShift = INT32_MIN;
+
+  Header header{.kind = Header::Kind::direct};
+  Method method{};
+  std::int32_t steps = 0;
+  Type type = Type::unknown;  // of the program's arrays
+  std::int32_t lists = 0;     // whether those are arrays of pointers
+  Int rows = 0, columns = 0, count = 0;
+  Int entry_count = 0, factor_count = 0, rotation_count = 0;
+  Int batch = 1, sides = 1, iterations = 0;
+  double tolerance = 0, boost = 0;
+  Scalar scalars[1];  // the shift
+  // `a` is the ordered matrix, or for Cholesky's method its upper half. The factor is U, R or L +
+  // U.
+  Pattern a, factor;
+  // For each entry of `a`: its place in `values`, the complement of that for a conjugate, or
+  // kShift.
+  const int* sources = nullptr;
+  const int *row_order = nullptr, *column_order = nullptr;
+  // For each member: its factor, entries and rotations. If it is null, they last only for this
+  // call.
+  std::byte* numbers = nullptr;
+  Report* reports = nullptr;
+  int* is_dropped = nullptr;
+  Operand values, b, x, result;
+
+  bool has(int step) const { return (steps & step) != 0; }
+  Int number_count() const { return factor_count + entry_count + (2 * rotation_count); }
+  Int number_bytes() const { return number_count() * (is_complex(type) ? 16 : 8); }
 };
 
 }  // namespace heddle::math

@@ -7,6 +7,7 @@
 namespace heddle::math {
 
 void run(const Dense& call, abi::Crew& crew);
+void run(const Direct& call, abi::Crew& crew);
 void run(const Fourier& call, abi::Crew& crew);
 void run(const Random& call, abi::Crew& crew);
 void run(const Sparse& call, abi::Crew& crew);

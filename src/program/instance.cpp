@@ -45,7 +45,11 @@ class LoadedProgram final : public Instance, exec::Launchable {
 
   Status run(const Executable& code, const Launch& launch, exec::Workers& workers,
              exec::Services& services) override {
-    if (has_routines_) return run_routine(code.name, launch.parameters, workers);
+    if (has_routines_) {
+      const std::vector<ptx::Parameter>& all = code.kernel().parameters;
+      return run_routine(code.name, launch.parameters.first(all.empty() ? 0 : all[0].bytes),
+                         workers);
+    }
     HEDDLE_TRY(std::vector<exec::Deferred> queued, run_grid(code, launch, workers, services));
     // Each piece of queued work runs with all that it queues in turn before the next starts.
     for (std::vector<exec::Deferred> stack;;) {

@@ -33,6 +33,11 @@ class JsonWriter : public View {
     if (!event.message.empty()) add(", \"message\": {}", in_quotes(event.message));
     if (call.launch != 0) add(", \"launch\": {}", call.launch);
     if (!call.kernel.empty()) add(", \"kernel\": {}", in_quotes(call.kernel));
+    if (!call.routine.empty()) {
+      describe_routine(out += ", \"library_arguments\": {", call.routine, call.arguments,
+                       Style::json);
+      out += '}';
+    }
     if (event.outcome.state == Outcome::State::captured) out += ", \"captured\": true";
     if (event.outcome.state >= Outcome::State::unfinished) out += ", \"unfinished\": true";
     if (event.outcome.fault != 0)

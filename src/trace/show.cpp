@@ -43,14 +43,21 @@ class Feeder {
                                                              matches(request_.kernels, symbol_))))
       return {};
     return view_.call(reader_, {event, arguments_, kernel != nullptr ? name_ : std::string_view(),
-                                reader_.launch_number()});
+                                reader_.launch_number(), routine_of(kernel)});
+  }
+
+  const RoutineParameters& routine_of(const KernelEvent* kernel) {
+    const auto [known, is_new] = routines_.try_emplace(kernel != nullptr ? kernel->module : 0);
+    if (is_new && kernel != nullptr) known->second = routine_parameters(reader_, *kernel);
+    return known->second;
   }
 
   Reader& reader_;
   const ShowRequest& request_;
   View& view_;
   marshal::Arguments arguments_;
-  std::string symbol_, name_;  // of the last kernel
+  std::string symbol_, name_;                            // of the last kernel
+  std::map<std::uint64_t, RoutineParameters> routines_;  // by module
 };
 
 }  // namespace

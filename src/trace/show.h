@@ -6,6 +6,7 @@
 #include <string>
 
 #include "trace/reader.h"
+#include "trace/routines.h"
 
 namespace heddle::trace {
 
@@ -24,9 +25,10 @@ class View {
  public:
   struct Call {
     const CallEvent& event;
-    marshal::Arguments& arguments;  // without its results, until the view decodes them
-    std::string_view kernel;        // the C++ name, for a launch
-    std::uint64_t launch;           // its number, or 0
+    marshal::Arguments& arguments;     // without its results, until the view decodes them
+    std::string_view kernel;           // the C++ name, for a launch
+    std::uint64_t launch;              // its number, or 0
+    const RoutineParameters& routine;  // for the launch of a library's call
   };
 
   View(const View&) = delete;

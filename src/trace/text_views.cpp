@@ -66,6 +66,10 @@ class TextView final : public View {
     }
     add(" [{}]", duration(event.nanoseconds));
     if (!call.kernel.empty()) add(" kernel {}", plain(call.kernel));
+    if (!call.routine.empty()) {
+      describe_routine(line_ += '(', call.routine, call.arguments, Style::text);
+      line_ += ')';
+    }
     describe(event.outcome);
     if (!event.message.empty()) add(": {}", plain(event.message));
     end_line(event.thread, event.depth);

@@ -33,6 +33,14 @@ class UniqueId(ctypes.Structure):
     _fields_ = (("bytes", ctypes.c_ubyte * 128),)
 
 
+class Complex32(ctypes.Structure):
+    _fields_ = (("x", ctypes.c_float), ("y", ctypes.c_float))
+
+
+class Complex64(ctypes.Structure):
+    _fields_ = (("x", ctypes.c_double), ("y", ctypes.c_double))
+
+
 def read_headers():
     """Gives each function's parameters, each typedef, and each enumerator."""
     source = "".join(f"#include <{h}.h>\n" for h in HEADERS if (INCLUDE / f"{h}.h").exists())
@@ -60,6 +68,8 @@ def c_type(parameter):
     words = words[:-1] or words
     known = {
         "ncclUniqueId": UniqueId,
+        "cuComplex": Complex32,
+        "cuDoubleComplex": Complex64,
         "float": ctypes.c_float,
         "double": ctypes.c_double,
         "char": ctypes.c_byte,

@@ -13,6 +13,8 @@ from support import (
     CONSTANTS,
     INCLUDE,
     PROTOTYPES,
+    Complex32,
+    Complex64,
     Library,
     Test,
     UniqueId,
@@ -29,8 +31,10 @@ KINDS = {
     ctypes.c_int64: {"i64", "word"},
     ctypes.c_int: {"i32", "u32"},
     ctypes.c_byte: {"i8"},
-    ctypes.c_float: {"f32"},
-    ctypes.c_double: {"f64"},
+    ctypes.c_float: {"f32", "at_f32"},
+    ctypes.c_double: {"f64", "at_f64"},
+    Complex32: {"at_c32"},
+    Complex64: {"at_c64"},
     UniqueId: {"id"},
 }
 DECLARED = [each for each in LIBRARIES if each.name != "nccl" or (INCLUDE / "nccl.h").exists()]

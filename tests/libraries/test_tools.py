@@ -1,5 +1,6 @@
 """The libraries under graphs and Heddle's tools. As a program, this file runs one of its cases."""
 
+import json
 import re
 import subprocess
 import sys
@@ -8,6 +9,10 @@ from pathlib import Path
 import numpy as np
 from faults import LinkTest
 from test_blas import H, blas
+from test_blas_xt import H as XT
+from test_blas_xt import xt
+from test_direct import Csr, answer, sp
+from test_direct import H as SP
 from test_fourier import fft, plain_plan
 from test_random import generator, rand
 from test_solver import H as SOLVER
@@ -78,6 +83,12 @@ def chain():
     work.check()
     blas.Dnrm2(H, 2, work.numbers, 1, norm := np.zeros(1))
     np.testing.assert_allclose(norm, np.linalg.norm(work.numbers.get()))
+    matrix, x = np.array([[1.0, 2], [3, 0]]), Device(np.zeros(2))
+    answer(sp.Dcsrlsvqr, SP, 2, *Csr(matrix, Device).all, Device([5.0, 3]), 0.25, 1, x)
+    np.testing.assert_allclose(x.get(), [1, 2])
+    a, c = np.full(1, 2 - 1j), np.ones(1, complex)
+    xt.Zgemm(XT, 0, 0, 1, 1, 1, a, a, 1, a, 1, c, c, 1)
+    np.testing.assert_allclose(c, a**3 + 1)
 
 
 def fault():
@@ -159,6 +170,14 @@ class Tools(LinkTest, Test):
         shown = self.succeeds("show", self.folder / "trace")
         launches = "\n".join(line for line in shown.splitlines() if "cuLaunchKernel" in line)
         self.assertEqual(re.findall("|".join(CALLS), launches), CALLS)
+        self.assertRegex(launches, r"cublasDscal_v2\(handle=\d+, n=2, alpha=2, x=0x\w+, incx=1\)")
+        self.assertRegex(launches, r"cusparseSpMV\(handle=\d+, transa=0, alpha=1, .* beta=0, ")
+        shown = json.loads(self.succeeds("show", "--json", self.folder / "trace"))
+        given = {
+            c.get("kernel"): c.get("library_arguments") for c in shown["processes"][0]["calls"]
+        }
+        self.assertEqual([given["cusolverSpDcsrlsvqr"][k] for k in ("nnz", "tol")], [3, 0.25])
+        self.assertEqual(given["cublasXtZgemm"]["alpha"], [2, -1])
         self.succeeds("replay", self.folder / "trace")
 
     def test_remote(self):

@@ -39,7 +39,8 @@ extern "C" {
 [[gnu::visibility("default")]] void heddle_math(const std::byte* record, std::size_t bytes,
                                                 abi::Crew& crew) {
   if (!run_as<math::Dense>(record, bytes, crew) && !run_as<math::Fourier>(record, bytes, crew) &&
-      !run_as<math::Random>(record, bytes, crew) && !run_as<math::Sparse>(record, bytes, crew))
+      !run_as<math::Random>(record, bytes, crew) && !run_as<math::Sparse>(record, bytes, crew) &&
+      !run_as<math::Direct>(record, bytes, crew))
     crew.fail("comes from another version of Heddle; use the same one to record, replay and serve");
 }
 
