@@ -34,7 +34,8 @@ void trap(abi::Block& block, std::uint32_t reason) {
             "overflowed a thread's stack; raise cudaLimitStackSize");
     case abi::Trap::bad_function_pointer:
       fault(block, Errc::invalid_pc,
-            "called or jumped through a pointer that names no fitting target");
+            "called or jumped through a pointer that names no fitting target; if that is in "
+            "another file, build with -rdc=true");
     default: fault(block, Errc::launch_failed, "ran a trap instruction");
   }
 }

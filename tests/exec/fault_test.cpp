@@ -45,6 +45,30 @@ TEST_P(Faults, EndlessRecursionOverflowsTheStack) {
   EXPECT_EQ(status.error().code, Errc::hardware_stack_error);
 }
 
+TEST_P(Faults, AnotherModulesFunctionIsNotTakenForOneOfItsOwn) {
+  // With n = 0 the kernel gives its function's address, and otherwise calls through what it finds.
+  const auto with_function = [](std::string_view name, int result) {
+    return kernel_with(
+        fmt::format("mov.u64 A, {}; setp.eq.u32 p, n, 0; @p st.u64 [out], A; @p ret; "
+                    "ld.u64 A, [out]; shape: .callprototype (.reg .b32 _) _ (); "
+                    "call (a), A, (), shape; st.u32 [out + 8], a;",
+                    name),
+        fmt::format(".func (.reg .b32 r) {}() {{ mov.u32 r, {}; ret; }}", name, result));
+  };
+  PtxModule first(with_function("one", 1));
+  PtxModule second(with_function("two", 2));
+  std::uint64_t words[2] = {};
+  ASSERT_TRUE(succeeds(first.launch("k", {1}, {1}, &words[0], 0)));
+  const Status status = second.launch("k", {1}, {1}, &words[0], 1);
+  ASSERT_FALSE(status) << "it gave " << words[1];
+  EXPECT_EQ(status.error().code, Errc::invalid_pc);
+  for (const std::uint64_t pointer : {words[0], words[0] & 0xffffffff}) {
+    std::uint64_t own[2] = {pointer};
+    ASSERT_TRUE(succeeds(first.launch("k", {1}, {1}, &own[0], 1)));
+    EXPECT_EQ(own[1], 1U);
+  }
+}
+
 TEST_P(Faults, InactiveLanesTouchNothing) {
   // The array ends where the mapping does, in the middle of a warp.
   const std::size_t page = os::page_size();
