@@ -80,6 +80,8 @@ class Formatter {
     } else if (is_one_of(kind, "diouxX")) {
       if (size.empty() || size == "h" || size == "hh")
         emit(head + size + kind, width, precision, next<int>());
+      else if (size == "l")  // a kernel's long is its host's, which on Windows has 32 bits
+        emit(head + size + kind, width, precision, next<long>());
       else
         emit(head + "ll" + kind, width, precision, next<long long>());
     } else if (is_one_of(kind, "eEfFgGaA")) {

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
+#include <limits>
 
 namespace heddle::exec {
 namespace {
@@ -26,6 +27,15 @@ TEST(Printf, TakesEachArgumentAtItsAlignment) {
   const Printed printed = print("%+d %.2f %c %.3s [%-*x] %lld %s 100%%", arguments);
   EXPECT_EQ(printed.text, "-5 2.50 x tex [ff    ] -1099511627776 (null) 100%");
   EXPECT_EQ(printed.arguments, 8);
+}
+
+TEST(Printf, ALongHasTheHostsSize) {
+  const struct {
+    long a = std::numeric_limits<long>::min();
+    unsigned long b = 7;
+    int c = 3;
+  } arguments;
+  EXPECT_EQ(print("%ld %lu %d", arguments).text, std::to_string(arguments.a) + " 7 3");
 }
 
 TEST(Printf, CopiesWhatIsNoConversion) {
