@@ -175,7 +175,7 @@ class GridWatch final : public exec::GridObserver {
         spec_(spec),
         parameter_bytes_(parameter_bytes) {
     if ((spec.probes & abi::kProbeStrands) != 0)
-      seed = (*state.options.seed + 1) * 0x9e3779b97f4a7c15;
+      seed = (std::uint64_t{*state.options.seed} + 1) * 0x9e3779b97f4a7c15;
     state_.vigils.launch(true);
   }
   GridWatch(const GridWatch&) = delete;

@@ -270,12 +270,14 @@ class Options(CheckTest):
 
     def test_a_seed_changes_the_order_repeatably(self):
         def first_race(seed):
-            finding = self.only_finding("two_blocks_write", options=["--seed", seed])
+            options = ["--threads", 1] if seed is None else ["--seed", seed]
+            finding = self.only_finding("two_blocks_write", options=options)
             return str([(action["block"], action["thread"]) for action in finding["actions"]])
 
         orders = [first_race(seed) for seed in range(4)]
         self.assertGreater(len(set(orders)), 1)
         self.assertEqual([first_race(seed) for seed in range(4)], orders)
+        self.assertNotEqual(first_race(2**32 - 1), first_race(None))
 
     def test_suppressions(self):
         (line,) = BUGS["write_past_the_end"].places
