@@ -113,7 +113,7 @@ class Objects {
   std::atomic<std::uint64_t> next_serial_{0}, first_tracked_{0};
 };
 
-// As "4 bytes past the end of the device allocation", for an access of `bytes`.
+// As "at offset 64 of a device allocation of 64 bytes, past its end", for an access of `bytes`.
 std::string describe_position(std::uint64_t address, std::uint64_t bytes,
                               const findings::Memory& memory);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "findings/suppressions.h"
 
 namespace heddle::findings {
@@ -20,15 +21,9 @@ constexpr Check kCheckNames[] = {{"memory", &Options::memory},
                                  {"nan", &Options::nan, false},
                                  {"same-value", &Options::same_value, false}};
 
-std::string_view take(std::string_view& list, char separator) {
-  const std::string_view item = list.substr(0, list.find(separator));
-  list.remove_prefix(std::min(list.size(), item.size() + 1));
-  return item;
-}
-
 bool any_occurs(std::string_view patterns, std::string_view text) {
   while (!patterns.empty())
-    if (const std::string_view pattern = take(patterns, '|');
+    if (const std::string_view pattern = take_until(patterns, '|');
         !pattern.empty() && occurs(pattern, text))
       return true;
   return false;
@@ -42,7 +37,7 @@ Result<Options> Options::read() {
   std::string list = settings::text(kChecks);
   if (list.starts_with("no-")) list.insert(0, "all,");
   for (std::string_view rest = list; !rest.empty();) {
-    const std::string_view word = take(rest, ',');
+    const std::string_view word = take_until(rest, ',');
     const bool is_wanted = !word.starts_with("no-");
     bool is_known = false;
     for (const Check& check : kCheckNames) {

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/log.h"
+#include "base/text.h"
 
 namespace heddle::findings {
 namespace {
@@ -32,12 +33,6 @@ bool is_users(const SourceFrame& frame) {
 
 std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
-}
-
-// Template names run to pages; the JSON has them whole.
-std::string shortened(const std::string& name) {
-  constexpr std::size_t kMaxLength = 200;
-  return name.size() > kMaxLength ? name.substr(0, kMaxLength) + "..." : name;
 }
 
 void add_frames(std::string& text, std::string_view first, std::string_view later,

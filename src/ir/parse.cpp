@@ -3,6 +3,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "base/text.h"
 #include "ir/names.h"
 #include "ir/text.h"
 
@@ -48,8 +49,7 @@ class Parser {
  public:
   Result<Module> parse(std::string_view text) && {
     for (unsigned number = 1; !text.empty(); ++number) {
-      const std::string_view line = text.substr(0, text.find('\n'));
-      text.remove_prefix(std::min(text.size(), line.size() + 1));
+      const std::string_view line = take_until(text, '\n');
       if (const Words words = split(line); !words.empty() && !read_line(words))
         return fail(Errc::invalid_value, "cannot read IR line {}: {}", number, line);
     }

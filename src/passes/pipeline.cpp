@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "passes/calls.h"
@@ -120,8 +121,7 @@ Status check_skipped(std::string_view list) {
   known += fmt::format("{},{},{},{},{},{},{}", kChooseWidth, kInterleave, kPrefetch, kPaceGangs,
                        kUnrollGangs, kWholeGangs, kRegions);
   while (!list.empty()) {
-    const std::string_view name = list.substr(0, list.find(','));
-    list.remove_prefix(std::min(list.size(), name.size() + 1));
+    const std::string_view name = take_until(list, ',');
     if (!is_listed(name, known))
       return fail(Errc::invalid_value, "'{}' is no optimisation; --skip-passes takes {}", name,
                   known);

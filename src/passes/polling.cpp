@@ -15,8 +15,7 @@ using namespace ir;
 
 bool observes(const Instr& instr) {
   return (instr.op == Op::load && instr.order != Order::weak && instr.space != Space::local) ||
-         instr.op == Op::atomic || instr.op == Op::fence ||
-         (instr.op == Op::helper && instr.name.starts_with("poll_"));
+         instr.op == Op::atomic || instr.op == Op::fence;
 }
 
 class LoopJudge {

@@ -1,4 +1,4 @@
-// The profiler's end of a agent::Channel.
+// The profiler's end of an agent::Channel.
 #pragma once
 
 #include <map>

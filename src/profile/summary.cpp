@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 
+#include "base/text.h"
 #include "profile/profile.h"
 
 namespace heddle::profile {
@@ -11,12 +12,7 @@ namespace {
 
 constexpr std::size_t kMaxNameBytes = 100, kPlacesWithRegisters = 3;
 
-std::string shorten(std::string name) {
-  if (name.size() <= kMaxNameBytes) return name;
-  std::size_t end = kMaxNameBytes - 3;
-  while (end != 0 && (name[end] & 0xc0) == 0x80) --end;  // inside a character
-  return name.substr(0, end) + "...";
-}
+std::string shorten(std::string_view name) { return shortened(name, kMaxNameBytes); }
 
 template <class List>
 std::string join(const List& list, std::string_view between) {
@@ -130,7 +126,6 @@ class Summary {
   void kernels() {
     struct Line {
       std::uint64_t weight = 0;
-      Index kernel = kNone;
       std::map<Index, std::uint64_t> instructions;
     };
     std::map<Index, std::uint64_t> weights;

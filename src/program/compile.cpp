@@ -9,6 +9,7 @@
 #include "base/os/library.h"
 #include "base/os/names.h"
 #include "base/settings.h"
+#include "base/text.h"
 #include "ir/text.h"
 #include "program/announce.h"
 #include "program/cache.h"
@@ -106,12 +107,7 @@ Result<jit::Backend*> backend() {
   return loaded()->backend;
 }
 
-std::string display_name(const ptx::Kernel& kernel) {
-  constexpr std::size_t kMaxLength = 200;  // template names run to pages
-
-  const std::string name = demangle(kernel.name);
-  return name.size() > kMaxLength ? name.substr(0, kMaxLength) + "..." : name;
-}
+std::string display_name(const ptx::Kernel& kernel) { return shortened(demangle(kernel.name)); }
 
 Result<jit::Compiled> compile(const ptx::Program& program, const ptx::Kernel& kernel,
                               const Variant& variant) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "ptx/lower/instructions.h"
 
 namespace heddle::ptx {
@@ -36,13 +37,6 @@ constexpr Set kSets[] = {
 #undef PTX_FORM
 #undef PTX_SET
 #undef PTX_GROUP
-
-// Removes the text up to the first separator, and returns it.
-std::string_view take_until(std::string_view& text, char separator) {
-  const std::string_view first = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(first.size() + 1, text.size()));
-  return first;
-}
 
 bool is_optional(std::string_view group) { return group.starts_with('['); }
 
@@ -138,8 +132,6 @@ std::string explain_mismatch(const Mnemonic& mnemonic) {
       return fmt::format("the modifier .{} is not supported", modifier);
   return "this combination of modifiers is not supported";
 }
-
-std::span<const Form> all_forms() { return kForms; }
 
 std::string describe_forms() {
   std::string text = "### Sets of modifiers\n\n| set | choices |\n| --- | --- |\n";

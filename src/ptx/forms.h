@@ -38,7 +38,6 @@ Mnemonic match_mnemonic(std::string_view text);
 // Why no form matches: "the instruction wgmma is not supported".
 std::string explain_mismatch(const Mnemonic& mnemonic);
 
-std::span<const Form> all_forms();
 // The table as Markdown.
 std::string describe_forms();
 

@@ -26,8 +26,6 @@ class Scanner {
   };
 
   char peek() const { return *next_; }
-  // Only if peek() is not NUL.
-  char peek_second() const { return next_[1]; }
   bool at_end() const { return next_ == end_; }
   bool at_name() const { return is(*next_, kStartsName); }
   bool at_digit() const { return is(*next_, kDigit); }

@@ -176,7 +176,7 @@ struct UnitOutline {
 UnitOutline parse_unit(const Unit& unit);
 Body parse_body(const Unit& unit, const FunctionOutline& function);
 
-// "name, line 12", or "PTX line 12" for a unit without a name.
+// "PTX line 12 of name", or "PTX line 12" for a unit without a name.
 std::string describe_place(const Unit& unit, std::uint32_t line);
 
 }  // namespace heddle::ptx
