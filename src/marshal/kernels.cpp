@@ -14,6 +14,13 @@ bool is_code(const Type& type) {
   return &type == type::kCUmodule || &type == type::kCUlibrary || &type == type::kCUlinkState;
 }
 
+// Also in a record: a node that was made from a CUkernel gives back a function.
+bool gives_function(const Field& field) {
+  return field.direction == Direction::out &&
+         (field.type == type::kCUfunction ||
+          std::ranges::count(field.type->fields, type::kCUfunction, &Field::type) != 0);
+}
+
 // The first handle that a call takes or gives, among those of modules, libraries and linkers.
 std::uint64_t code_among(const Arguments& arguments, bool results) {
   for (const Type* type : {type::kCUmodule, type::kCUlibrary, type::kCUlinkState})
@@ -35,7 +42,7 @@ Result<std::vector<ptx::Unit>> units_of(const std::shared_ptr<const std::string>
 
 bool Kernels::concerns(const Call& call) {
   return std::ranges::any_of(call.record->fields, [](const Field& field) {
-    return is_code(*field.type) || (field.type == type::kCUfunction && field.shape != Shape::value);
+    return is_code(*field.type) || gives_function(field);
   });
 }
 
@@ -63,8 +70,9 @@ bool Kernels::note_kernel(const Arguments& arguments, const Arguments::Value& re
   Kernel kernel{.is_function = &result.type == type::kCUfunction};
   const auto code = codes_.find(code_among(arguments, false));
   if (code != codes_.end()) kernel.code = code->second;
-  if (const auto source = kernels_.find(arguments.input(type::kCUkernel));
-      source != kernels_.end()) {
+  const std::uint64_t made_from =
+      kernel.is_function ? arguments.input(type::kCUkernel) | arguments.result(type::kCUkernel) : 0;
+  if (const auto source = kernels_.find(made_from); source != kernels_.end()) {
     kernel.name = source->second->name;
     kernel.code = source->second->code;
   } else if (const Arguments::Block* name = arguments.named("name")) {
@@ -77,7 +85,8 @@ bool Kernels::note_kernel(const Arguments& arguments, const Arguments::Value& re
   }
   // A driver may use a handle again once its context has gone.
   std::shared_ptr<Kernel>& known = kernels_[handle];
-  if (known && known->name == kernel.name && (known->code == kernel.code || !kernel.code))
+  if (known && (known->name == kernel.name || kernel.name.empty()) &&
+      (known->code == kernel.code || !kernel.code))
     return false;
   known = std::make_shared<Kernel>(std::move(kernel));
   return true;

@@ -177,9 +177,12 @@ Status Session::serve_call(Job& job, Answer& answer) {
   Status status = request.transfers.empty() ? driver_.serve(call->id(), arguments->record())
                                             : serve_copy(job, *arguments, answer);
   if (request.is_queued()) return status;
+  const bool concerns_code = status && marshal::Kernels::concerns(*call);
+  // An answer may hold the arguments of a function that it is the first to name.
+  if (concerns_code && call->is_question()) kernels_.observe(*arguments);
   arguments->capture_results(static_cast<bool>(status), true);
   describe(*arguments, status, answer);
-  if (status && marshal::Kernels::concerns(*call)) {
+  if (concerns_code && !call->is_question()) {
     kernels_.observe(*arguments);
     keep(std::move(arguments));
   }
