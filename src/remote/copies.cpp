@@ -38,6 +38,13 @@ bool is_readable(const Box& box) {
          os::copy_if_readable(&last, start + box.extent() - 1, 1);
 }
 
+// Whether it is a node, of any call that makes one, which may wait for a word of memory.
+bool has_memory_operations(const marshal::Arguments& arguments) {
+  return std::ranges::any_of(arguments.blocks(), [](const marshal::Arguments::Block& block) {
+    return std::string_view(block.type->name) == "CUstreamBatchMemOpParams";
+  });
+}
+
 // How the sources of a batch are to be read; empty for any other copy.
 std::set<CUmemcpySrcAccessOrder> orders_of(const marshal::Arguments& arguments) {
   std::set<CUmemcpySrcAccessOrder> orders;
@@ -289,8 +296,7 @@ Result<marshal::Mentions> Client::mentions_of(Connection& connection, const Argu
       id == GraphAddMemAllocNode || id == GraphAddMemFreeNode || id == GraphAddNode ||
       id == GraphAddNode_v2)
     mentions.words.insert(kHasMemoryNodes);
-  if (arguments.call().does == marshal::Does::gate || id == GraphAddBatchMemOpNode)
-    has_gates_ = true;
+  if (has_memory_operations(arguments)) has_gates_ = true;
   return mentions;
 }
 
