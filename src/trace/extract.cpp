@@ -1,5 +1,4 @@
-// Cuts one launch out of a trace.  Its buffers stand for all work before it, but for a kernel's
-// malloc.
+// Cuts one launch out of a trace. Its buffers stand for all earlier work but kernels' mallocs.
 #include <set>
 
 #include "trace/folder.h"

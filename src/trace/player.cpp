@@ -69,8 +69,13 @@ Result<bool> Player::is_played(const CallEvent& event) {
   if ((call.id() == api::CallId::MemSetAccess || call.id() == api::CallId::MemUnmap) &&
       stand_ins_.contains(recorded_.input(type::kCUdeviceptr)))
     return false;
-  if (call.does == Does::gate && state != Outcome::State::captured)
-    return false;  // the order of the calls has done its work
+  // The order of the calls has done a wait's work. A batch may also have written its words.
+  if (call.does == Does::gate && state != Outcome::State::captured) {
+    recorded_.for_each_input([&](const Value& value) {
+      if (value.type.kind == Kind::address) forget_contents(value.get(), 1);
+    });
+    return false;
+  }
   if (event.result == 0 && (call.does == Does::share || call.does == Does::unsupported)) {
     left_out_.insert(call.name);
     return false;

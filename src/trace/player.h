@@ -38,6 +38,8 @@ class Player final : marshal::Shelf {
 
   Result<marshal::Box> locate(const Region& region);
   Status load(const Contents& contents, std::uint64_t offset, std::span<std::byte> to);
+  Status read_both(const Region& region, const Contents& recorded, const DeviceMemory& memory,
+                   const marshal::Box& box, std::uint64_t offset);
   Status restore(const Region& region, const DeviceMemory& memory);
   Status compare(const Region& region, const DeviceMemory& memory);
   void forget_contents(std::uint64_t address, std::uint64_t bytes);

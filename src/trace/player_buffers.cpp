@@ -30,6 +30,15 @@ Status Player::load(const Contents& contents, std::uint64_t offset, std::span<st
   return {};
 }
 
+// One step of a region: as it was recorded into expected_, and as it is at `box` into actual_.
+Status Player::read_both(const Region& region, const Contents& recorded, const DeviceMemory& memory,
+                         const marshal::Box& box, std::uint64_t offset) {
+  expected_.resize(std::min(DeviceMemory::step(region), box.bytes() - offset));
+  actual_.resize(expected_.size());
+  HEDDLE_CHECK(load(recorded, offset, expected_));
+  return memory.read(region.kind, box, offset, actual_);
+}
+
 Status Player::restore(const Region& region, const DeviceMemory& memory) {
   if (region.before.empty()) return {};
   HEDDLE_TRY(const marshal::Box box, locate(region));
@@ -71,10 +80,7 @@ Status Player::compare(const Region& region, const DeviceMemory& memory) {
   std::optional<Comparison> comparison;
   const std::uint64_t step = DeviceMemory::step(region);
   for (std::uint64_t offset = 0; offset < box.bytes(); offset += step) {
-    expected_.resize(std::min(step, box.bytes() - offset));
-    actual_.resize(expected_.size());
-    HEDDLE_CHECK(load(region.after, offset, expected_));
-    HEDDLE_CHECK(memory.read(region.kind, box, offset, actual_));
+    HEDDLE_CHECK(read_both(region, region.after, memory, box, offset));
     if (std::memcmp(expected_.data(), actual_.data(), actual_.size()) == 0) continue;
     if (is_launch) match_pointers(expected_, actual_, box.address + offset);
     if (!comparison) {
@@ -119,16 +125,14 @@ Status Player::check_source(const Region& region, const DeviceMemory& memory) {
   const auto next = agreed_.upper_bound(region.box.address);
   if (region.kind != Region::Kind::memory || region.before.empty() || next == agreed_.begin() ||
       std::prev(next)->second < region.box.address + region.box.extent() || request_.launch != 0 ||
-      !reader_.start().kernel_filter.empty() || !left_out_.empty() || tolerated_ != 0)
+      !reader_.start().kernel_filter.empty() || !left_out_.empty() || tolerated_ != 0 ||
+      undumped_ != 0)
     return {};
   HEDDLE_TRY(const marshal::Box box, locate(region));
   if (marshal::is_host_visible(driver_, box.address)) return {};
   const std::uint64_t step = DeviceMemory::step(region);
   for (std::uint64_t offset = 0; offset < box.bytes(); offset += step) {
-    expected_.resize(std::min(step, box.bytes() - offset));
-    actual_.resize(expected_.size());
-    HEDDLE_CHECK(load(region.before, offset, expected_));
-    HEDDLE_CHECK(memory.read(region.kind, box, offset, actual_));
+    HEDDLE_CHECK(read_both(region, region.before, memory, box, offset));
     if (expected_ != actual_) match_pointers(expected_, actual_, box.address + offset);
     if (expected_ == actual_) continue;
     doubts_.insert(fmt::format(

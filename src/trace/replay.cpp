@@ -73,6 +73,23 @@ Status note_needs(Reader& reader, const CallEvent& event, marshal::Arguments& ar
   return {};
 }
 
+Result<bool> asks_for_cooperation(Reader& reader, const CallEvent& event,
+                                  marshal::Arguments& arguments) {
+  using enum api::CallId;
+  const auto id = static_cast<api::CallId>(event.key);
+  if (id != LaunchKernelEx && id != GraphKernelNodeSetAttribute)
+    return id == LaunchCooperativeKernel;
+  HEDDLE_CHECK(reader.decode(event, arguments, nullptr));
+  if (id == GraphKernelNodeSetAttribute)
+    return arguments.as<api::GraphKernelNodeSetAttribute>().attribute ==
+           CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+  const CUlaunchConfig* config = arguments.as<api::LaunchKernelEx>().config;
+  if (config == nullptr || config->attrs == nullptr) return false;
+  return std::ranges::any_of(std::span(config->attrs, config->numAttrs), [](const auto& each) {
+    return each.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && each.value.cooperative != 0;
+  });
+}
+
 // Reads the whole trace, so damage is found before any of its code runs.
 Result<Survey> survey(const std::string& folder, Addresses& addresses) {
   HEDDLE_TRY(const auto reader, Reader::open(folder));
@@ -90,8 +107,9 @@ Result<Survey> survey(const std::string& folder, Addresses& addresses) {
     if (next == nullptr) return Survey{reader->devices(), found.is_cooperative, reader->launches()};
     const auto* event = std::get_if<CallEvent>(next);
     if (event == nullptr || event->key >= api::kCallSlots) continue;
-    found.is_cooperative = found.is_cooperative || static_cast<api::CallId>(event->key) ==
-                                                       api::CallId::LaunchCooperativeKernel;
+    if (!found.is_cooperative) {
+      HEDDLE_TRY(found.is_cooperative, asks_for_cooperation(*reader, *event, arguments));
+    }
     HEDDLE_CHECK(note_needs(*reader, *event, arguments, addresses));
   }
 }

@@ -77,7 +77,7 @@ class Remote(LinkTest, Test):
 
     def test_another_driver(self):
         server = self.server(DRIVER=shutil.copy(PROGRAMS / "libother_driver.so", self.folder))
-        for case in "hidden_pointers", "images", "variables":
+        for case in "hidden_pointers", "images", "variables", "captured_node_is_edited":
             self.assert_prints(self.remotely([server], "./traced", case), "ok\n")
 
     def test_what_cannot_work_is_refused_by_name(self):

@@ -217,7 +217,10 @@ class Mishaps(TraceTest):
 
 
 class Replaying(TraceTest):
-    CASES = "hidden_pointers host_writes variables device_heap images graph_with_host_function"
+    CASES = (
+        "hidden_pointers host_writes variables device_heap images graph_with_host_function "
+        "captured_node_is_edited batch_writes"
+    )
 
     def test_programs_agree_with_their_traces_from_either_driver(self):
         for options in ("--buffers",), ("--buffers", "--driver", OTHER):
@@ -267,6 +270,15 @@ class Replaying(TraceTest):
         self.trace("./traced", "+unseen_write", HEDDLE_THREADS=2)
         self.assert_agrees("--threads", 2)
         self.assert_agrees("--threads", 5, text="a pointer that the trace did not see", status=2)
+
+    def test_a_cooperative_grid_gets_the_processors_that_it_had(self):
+        self.trace("./traced", "cooperative_attribute", HEDDLE_THREADS=os.cpu_count() + 1)
+        self.assert_agrees(text="1 launch ")
+
+    def test_work_that_was_not_dumped_is_not_blamed_on_a_pointer(self):
+        self.trace("./traced", "graph_gate", options=("--buffers", "--patience", "1"))
+        self.assert_agrees(text="had no buffers, and did not run", status=2)
+        self.assertNotIn("pointer", heddle("replay", self.dir).stdout)
 
     def test_tolerance(self):
         self.spoil(6.0001)

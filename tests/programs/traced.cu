@@ -1,4 +1,5 @@
 // Programs whose memory is hard to record, replay or move to a server. Each checks its own result.
+#include <cuda.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -69,6 +70,13 @@ T first_of(const T* data) {
   OK(cudaMemcpy(&value, data, sizeof value, cudaMemcpyDeviceToHost));
   return value;
 }
+
+void* entry_point(const char* name) {
+  void* function = nullptr;
+  OK(cudaGetDriverEntryPointByVersion(name, &function, CUDA_VERSION, cudaEnableDefault));
+  return function;
+}
+#define DRIVER(name) reinterpret_cast<decltype(&name)>(entry_point(#name))
 
 void three_launches() {
   float* values = upload(std::vector<float>(32, 1));
@@ -156,6 +164,75 @@ void graph_with_host_function() {
   OK(cudaGraphInstantiate(&exec, graph));
   for (int round = 0; round < 3; ++round) OK(cudaGraphLaunch(exec, stream));
   EXPECT(first_of(data), 15);
+}
+
+// The node gives back a function that no other call has named.
+void captured_node_is_edited() {
+  float* values = upload<float>({1});
+  cudaGraph_t graph = nullptr;
+  OK(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal));
+  scale<<<1, 1, 0, cudaStreamPerThread>>>(values, 2);
+  OK(cudaStreamEndCapture(cudaStreamPerThread, &graph));
+  cudaGraphNode_t node = nullptr;
+  size_t count = 1;
+  OK(cudaGraphGetNodes(graph, &node, &count));
+  CUDA_KERNEL_NODE_PARAMS params{};
+  OK(DRIVER(cuGraphKernelNodeGetParams)(node, &params));
+  CHECK(params.kernelParams != nullptr);
+  float factor = *static_cast<float*>(params.kernelParams[1]) + 5;
+  void* arguments[] = {params.kernelParams[0], &factor};
+  params.kernelParams = arguments;
+  OK(DRIVER(cuGraphKernelNodeSetParams)(node, &params));
+  cudaGraphExec_t exec = nullptr;
+  OK(cudaGraphInstantiate(&exec, graph));
+  OK(cudaGraphLaunch(exec, nullptr));
+  EXPECT(first_of(values), 7);
+}
+
+void batch_writes() {
+  int* data = upload<int>({1});
+  CUstreamBatchMemOpParams write{};
+  write.writeValue = {CU_STREAM_MEM_OP_WRITE_VALUE_32, reinterpret_cast<CUdeviceptr>(data), {9}};
+  OK(DRIVER(cuStreamBatchMemOp)(nullptr, 1, &write, 0));
+  EXPECT(first_of(data), 9);
+}
+
+// A copy from pinned memory reads it when the stream gets there.
+void graph_gate() {
+  int *pinned = nullptr, *data = upload<int>({0}), *flag = upload<int>({0});
+  OK(cudaMallocHost(&pinned, 4));
+  *pinned = 1;
+  CUstreamBatchMemOpParams wait{};
+  wait.waitValue = {CU_STREAM_MEM_OP_WAIT_VALUE_32, reinterpret_cast<CUdeviceptr>(flag), {1}};
+  CUgraphNodeParams params{CU_GRAPH_NODE_TYPE_BATCH_MEM_OP};
+  params.memOp = {nullptr, 1, &wait, 0};
+  OK(DRIVER(cuCtxGetCurrent)(&params.memOp.ctx));
+  cudaGraph_t graph = nullptr;
+  cudaGraphNode_t node = nullptr;
+  cudaGraphExec_t exec = nullptr;
+  cudaStream_t other = nullptr;
+  OK(cudaGraphCreate(&graph, 0));
+  OK(DRIVER(cuGraphAddNode)(&node, graph, nullptr, nullptr, 0, &params));
+  OK(cudaGraphInstantiate(&exec, graph));
+  OK(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking));
+  OK(cudaGraphLaunch(exec, nullptr));
+  OK(cudaMemcpyAsync(data, pinned, 4, cudaMemcpyHostToDevice));
+  *pinned = 2;
+  OK(cudaMemsetAsync(flag, 1, 1, other));
+  OK(cudaDeviceSynchronize());
+  EXPECT(first_of(data), 2);
+}
+
+// As many blocks as the device holds.
+void cooperative_attribute() {
+  int processors = 0, each = 0;
+  OK(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, 0));
+  OK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, spin, 1024, 0));
+  cudaLaunchAttribute attribute{cudaLaunchAttributeCooperative};
+  attribute.val.cooperative = 1;
+  const cudaLaunchConfig_t config{dim3(processors * each), dim3(1024), 0, nullptr, &attribute, 1};
+  OK(cudaLaunchKernelEx(&config, spin, upload<int>({1})));
+  OK(cudaDeviceSynchronize());
 }
 
 void out_and_in_again() {
@@ -321,10 +398,27 @@ int main(int argc, char** argv) {
         argc, argv,
         {CASE(unseen_write), CASE(odd_pointers), CASE(inverted_pointer), CASE(uploads_wait)});
   }
-  return run_case(
-      argc, argv,
-      {CASE(three_launches), CASE(hidden_pointers), CASE(host_writes), CASE(variables),
-       CASE(device_heap), CASE(images), CASE(graph_with_host_function), CASE(out_and_in_again),
-       CASE(threads), CASE(two_processes), CASE(prints), CASE(fault), CASE(gate), CASE(killed),
-       CASE(killed_in_launch), CASE(round_trips), CASE(many_launches), CASE(every_device)});
+  return run_case(argc, argv,
+                  {CASE(three_launches),
+                   CASE(hidden_pointers),
+                   CASE(host_writes),
+                   CASE(variables),
+                   CASE(device_heap),
+                   CASE(images),
+                   CASE(graph_with_host_function),
+                   CASE(out_and_in_again),
+                   CASE(threads),
+                   CASE(two_processes),
+                   CASE(prints),
+                   CASE(fault),
+                   CASE(gate),
+                   CASE(killed),
+                   CASE(killed_in_launch),
+                   CASE(round_trips),
+                   CASE(many_launches),
+                   CASE(every_device),
+                   CASE(captured_node_is_edited),
+                   CASE(batch_writes),
+                   CASE(graph_gate),
+                   CASE(cooperative_attribute)});
 }
