@@ -182,3 +182,20 @@ class LinkTest(unittest.TestCase):
         proxy = Proxy(server.address, **edits)
         self.addCleanup(proxy.close)
         return Client(self, proxy.address, **variables or {})
+
+    def try_every_fault(self, request, check):
+        """Spoils a copy in each way, and calls `check(client, answer, cause)`. Gives the server."""
+        server = self.server(MAX_CLIENTS=100)
+        bystander = Client(self, server.address)
+        for direction in ("up", "down"):
+            for name, (edit, cause) in FAULTS.items():
+                with self.subTest(name, direction=direction):
+                    client = self.proxied(server, **{direction: edit})
+                    answer = client.ask(request)
+                    # A record that is replayed may have been the last of the copy.
+                    if name == "replayed record" and answer == "ok":
+                        answer = client.ask(request)
+                    check(client, answer, cause)
+                    self.assertEqual(bystander.ask(request), "ok")
+        wait_until(lambda: len(server.children()) == 2)
+        return server

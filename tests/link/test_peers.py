@@ -11,7 +11,6 @@ from pathlib import Path
 
 from faults import (
     BUILD,
-    FAULTS,
     PATIENCE,
     Client,
     LinkTest,
@@ -218,19 +217,7 @@ class Limits(Test):
 
 class Faults(Test):
     def test_a_spoilt_frame_ends_its_own_link_alone(self):
-        server = self.server(MAX_CLIENTS=100)
-        bystander = Client(self, server.address)
-        for direction in ("up", "down"):
-            for name, (edit, cause) in FAULTS.items():
-                with self.subTest(name, direction=direction):
-                    client = self.proxied(server, **{direction: edit})
-                    # A record that is replayed may have been the last of the copy.
-                    answer = client.ask(COPY)
-                    if name == "replayed record" and answer == "ok":
-                        answer = client.ask(COPY)
-                    self.assertIn(cause, answer)
-                    self.assertEqual(bystander.ask(COPY), "ok")
-        wait_until(lambda: len(server.children()) == 2)
+        server = self.try_every_fault(COPY, lambda _, answer, cause: self.assertIn(cause, answer))
         self.assertNotIn("WRONG BYTES", server.log())
 
     def test_a_spoilt_guess_ends_the_link(self):

@@ -3,7 +3,7 @@
 import re
 import signal
 
-from faults import FAULTS, Client, LinkTest, silent_from_first_chunk, status, wait_until
+from faults import Client, LinkTest, silent_from_first_chunk, status, wait_until
 
 from support import HEDDLE, PROGRAMS
 
@@ -18,20 +18,11 @@ class Link(LinkTest):
         return [HEDDLE, "run", "--remote", address, PROGRAMS / "copies"]
 
     def test_a_spoilt_frame_is_a_cuda_error_for_its_own_client_alone(self):
-        server = self.server(MAX_CLIENTS=100)
-        bystander = Client(self, server.address)
-        for direction in ("up", "down"):
-            for name, (edit, cause) in FAULTS.items():
-                with self.subTest(name, direction=direction):
-                    client = self.proxied(server, **{direction: edit})
-                    answer = client.ask("copy")
-                    # A record that is replayed may have been the last of the copy.
-                    if name == "replayed record" and answer == "ok":
-                        answer = client.ask("copy")
-                    self.assertEqual(answer, LOST)
-                    self.assertIn(cause, client.process.stderr.readline())
-                    self.assertEqual(bystander.ask("copy"), "ok")
-        wait_until(lambda: len(server.children()) == 2)
+        def check(client, answer, cause):
+            self.assertEqual(answer, LOST)
+            self.assertIn(cause, client.process.stderr.readline())
+
+        self.try_every_fault("copy", check)
 
     def test_rewritten_buffers_never_arrive_stale(self):
         server = self.server()
