@@ -21,15 +21,16 @@ constexpr Int kFewLines = 4, kLeastFactor = 16;
 // The two-step method of Cooley and Tukey, with a line as a matrix. Its columns fill the vectors.
 class LongLines {
  public:
-  explicit LongLines(const Sweep& sweep)
-      : sweep_(sweep),
-        is_real_(sweep.kind == Sweep::Kind::from_real || sweep.kind == Sweep::Kind::to_real),
-        length_(is_real_ ? sweep.length / 2 : sweep.length),
-        bytes_(2 * bytes_of(sweep.real)) {
-    const bool are_whole =
-        sweep.in.step == (sweep.kind == Sweep::Kind::from_real ? bytes_ / 2 : bytes_) &&
-        sweep.out.step == (sweep.kind == Sweep::Kind::to_real ? bytes_ / 2 : bytes_);
-    if (is_real_ && (!are_whole || sweep.length % 2 != 0)) return;
+  explicit LongLines(const Sweep& sweep) : sweep_(sweep), bytes_(2 * bytes_of(sweep.real)) {
+    const bool from_real = sweep.kind == Sweep::Kind::from_real;
+    const bool to_real = sweep.kind == Sweep::Kind::to_real;
+    bool are_whole = sweep.in.step == (from_real ? bytes_ / 2 : bytes_) &&
+                     sweep.out.step == (to_real ? bytes_ / 2 : bytes_);
+    if (from_real || to_real) {
+      are_whole &= sweep.length % 2 == 0;
+      reals_ = are_whole ? Reals::paired : Reals::widened;
+    }
+    length_ = reals_ == Reals::paired ? sweep.length / 2 : sweep.length;
     if (length_ < (sweep.lines() < kFewLines ? kLongIfFew
                    : are_whole               ? kLongIfWhole
                                              : kLongWithGaps))
@@ -42,9 +43,10 @@ class LongLines {
 
   void run(abi::Crew& crew) const {
     const auto run_some = [&](Int first, Int count) {
-      const bool needs_spare =
-          sweep_.in.data == sweep_.out.data || sweep_.kind == Sweep::Kind::to_real;
-      const Temporary spare(complex_of(sweep_.real), needs_spare ? length_ : 0, 1);
+      const bool needs_spare = reals_ == Reals::widened || sweep_.in.data == sweep_.out.data ||
+                               sweep_.kind == Sweep::Kind::to_real;
+      const Temporary spare(complex_of(sweep_.real), needs_spare ? length_ : 0,
+                            reals_ == Reals::widened ? 2 : 1);
       for (Int line = first; line < first + count; ++line)
         run_line(start_of(sweep_.in, line), start_of(sweep_.out, line), spare.data, crew);
     };
@@ -55,6 +57,9 @@ class LongLines {
   }
 
  private:
+  // How real numbers become complex ones: two to each, or else with an imaginary part of 0.
+  enum class Reals : std::uint8_t { none, paired, widened };
+
   struct Place {
     std::byte* data;
     Int step;
@@ -64,17 +69,42 @@ class LongLines {
     std::byte* data = side.data;
     for (int axis = 2; axis >= 0; line /= sweep_.counts[axis--])
       data += line % sweep_.counts[axis] * side.steps[axis];
-    return {data, is_real_ ? bytes_ : side.step};
+    return {data, reals_ == Reals::paired ? bytes_ : side.step};
   }
 
   void run_line(Place in, Place out, std::byte* spare, abi::Crew& crew) const {
+    if (reals_ == Reals::widened && sweep_.real == Type::f32)
+      return run_widened<float>(in, out, spare, crew);
+    if (reals_ == Reals::widened) return run_widened<double>(in, out, spare, crew);
     if (sweep_.kind == Sweep::Kind::to_real) {
       untangle(sweep_.real, sweep_.length, true, in.data, spare, crew);
       return run_steps(Sweep::Kind::inverse, {spare, bytes_}, out, out, crew);
     }
-    run_steps(is_real_ ? Sweep::Kind::forward : sweep_.kind, in,
+    run_steps(reals_ == Reals::paired ? Sweep::Kind::forward : sweep_.kind, in,
               in.data == out.data ? Place{spare, bytes_} : out, out, crew);
-    if (is_real_) untangle(sweep_.real, sweep_.length, false, out.data, out.data, crew);
+    if (reals_ == Reals::paired)
+      untangle(sweep_.real, sweep_.length, false, out.data, out.data, crew);
+  }
+
+  template <class T>
+  void run_widened(Place in, Place out, std::byte* spare, abi::Crew& crew) const {
+    const bool to_real = sweep_.kind == Sweep::Kind::to_real;
+    const auto line = [&](Place place, bool is_real) {
+      const Type type = is_real ? sweep_.real : complex_of(sweep_.real);
+      return Line{place.data, place.step / bytes_of(type), type};
+    };
+    const Int half = (length_ / 2) + 1;
+    auto *const before = reinterpret_cast<std::complex<T>*>(spare), *const after = before + length_;
+    read(line(in, !to_real), to_real ? half : length_, before);
+    if (to_real) {
+      before[0].imag(0);
+      if (length_ % 2 == 0) before[length_ / 2].imag(0);
+      for (Int i = half; i < length_; ++i) before[i] = std::conj(before[length_ - i]);
+    }
+    const Place result{reinterpret_cast<std::byte*>(after), bytes_};
+    run_steps(to_real ? Sweep::Kind::inverse : Sweep::Kind::forward, {spare, bytes_}, result,
+              result, crew);
+    write(after, to_real ? length_ : half, line(out, to_real));
   }
 
   // The first step transposes, so `between` may be `out` but not `in`.
@@ -101,9 +131,9 @@ class LongLines {
   }
 
   const Sweep& sweep_;
-  const bool is_real_;
-  const Int length_, bytes_;  // of the complex line, and of one of its elements
-  Int rows_ = 1;
+  const Int bytes_;  // of a complex number
+  Reals reals_ = Reals::none;
+  Int length_, rows_ = 1;  // of the complex line
 };
 
 Sweep sweep_along(int axis, const Sizes& sizes, const Array& in, const Array& out, bool backwards) {

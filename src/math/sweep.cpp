@@ -116,8 +116,11 @@ void untangle_as(Int length, bool inverse, const std::byte* from, std::byte* to,
 
 void run(const Sweep& sweep, abi::Crew& crew) {
   static const auto in_vectors = HEDDLE_WIDEST(run_in_vectors);
-  // With so few lines, most lanes or most threads would be idle. The bits come out the same.
-  if (sweep.turns || sweep.lines() > 2 * threads_for(crew, sweep.cost()))
+  // Few lines would leave most lanes or most threads idle, and vectors of long ones would take
+  // gigabytes. The bits come out the same.
+  constexpr Int kLongestInVectors = Int{1} << 18;
+  if (sweep.turns ||
+      (sweep.lines() > 2 * threads_for(crew, sweep.cost()) && sweep.length <= kLongestInVectors))
     return in_vectors(sweep, crew);
   if (sweep.real == Type::f32) return portable::Sweeper<float, 1>::run(sweep, crew);
   portable::Sweeper<double, 1>::run(sweep, crew);

@@ -160,6 +160,15 @@ TEST(Call, IndirectCallsAndBranchesChooseForEachLane) {
         32, expected);
   expect_failure(kernel("to: .callprototype _ (.reg .u64 _); call %in0, (%d1), to;", before),
                  Errc::invalid_pc);
+  // The upper half of an address names its module. 32-bit code has none.
+  const auto call_twice = [&](const char* change) {
+    return kernel(format("mov.u64 %d1, twice; {}; to: .callprototype (.reg .u32 _) _ (.reg .u32 _);"
+                         "call (%v), %d1, (%tx), to;",
+                         change),
+                  before);
+  };
+  expect_threads(call_twice("and.b64 %d1, %d1, 0xffffffff"), 32, [](unsigned t) { return 2 * t; });
+  expect_failure(call_twice("xor.b64 %d1, %d1, 0x100000000"), Errc::invalid_pc);
 
   const char* cases =
       "to: .branchtargets L<2>, done; brx.idx %r0, to; L0: add.u32 %v, %v, 1; L1: add.u32 %v, %v, "
