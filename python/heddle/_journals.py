@@ -22,6 +22,8 @@ class Journals:
         """The text of each finding that has been made, or made again, since the last call."""
         stretches = []
         for entry in sorted(os.scandir(self.folder), key=lambda entry: entry.name):
+            if entry.name.endswith(".cut"):
+                return [f"findings could not be stored; make room in {self.folder}, or set TMPDIR"]
             start = self._read.get(entry.name, 0)
             if entry.stat().st_size == start:
                 continue

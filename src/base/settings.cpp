@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/os/environment.h"
+#include "base/text.h"
 
 namespace heddle::settings {
 
@@ -15,11 +16,8 @@ std::string text(const Setting& setting) {
 Result<unsigned> choice(const Setting& setting) {
   const std::string value = text(setting);
   std::string_view rest = setting.choices;
-  for (unsigned index = 0; !rest.empty(); ++index) {
-    const std::string_view word = rest.substr(0, rest.find('|'));
-    if (word == value) return index;
-    rest.remove_prefix(std::min(rest.size(), word.size() + 1));
-  }
+  for (unsigned index = 0; !rest.empty(); ++index)
+    if (take_until(rest, '|') == value) return index;
   return fail(Errc::invalid_value, "{} ({}) is '{}'; use one of {}", setting.flag, setting.variable,
               value, setting.choices);
 }

@@ -13,13 +13,12 @@ namespace heddle::check {
 Status Journal::open(const std::string& folder) {
   if (folder.empty()) return {};
   // The names sort by age.
-  const std::string path =
-      fmt::format("{}/{:020}-{}", folder,
-                  std::chrono::steady_clock::now().time_since_epoch().count(), os::thread_id());
-  file_ = std::fopen(path.c_str(), "wxe");
+  path_ = fmt::format("{}/{:020}-{}", folder,
+                      std::chrono::steady_clock::now().time_since_epoch().count(), os::thread_id());
+  file_ = std::fopen(path_.c_str(), "wxe");
   if (file_ != nullptr) return {};
   return fail(Errc::operating_system,
-              "cannot write findings to {} ({}); let the program write there, or set TMPDIR", path,
+              "cannot write findings to {} ({}); let the program write there, or set TMPDIR", path_,
               std::strerror(errno));
 }
 
@@ -29,6 +28,8 @@ void Journal::write(const std::string& line) {
   log::write(
       fmt::format("check: cannot store findings ({}); the rest follow here", std::strerror(errno)));
   file_ = nullptr;
+  // A full disk has room for this.
+  std::rename(path_.c_str(), (path_ + findings::kCutShort).c_str());
 }
 
 Journal::Counter& Journal::note(const Key& key,

@@ -45,6 +45,7 @@ class Journal {
   void write(const std::string& line);
 
   mutable std::mutex mutex_;
+  std::string path_;
   std::FILE* file_ = nullptr;
   std::map<Key, Entry*> by_key_;
   std::deque<Entry> entries_;

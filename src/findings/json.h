@@ -16,6 +16,9 @@ std::string as_json(const Summary& summary);
 // SARIF 2.1.0. Paths below `root` become relative to it, as code scanning services want.
 std::string as_sarif(const Summary& summary, std::string_view root, std::string_view tool_version);
 
+// Added to the name of a journal that could not be written to its end.
+inline constexpr const char* kCutShort = ".cut";
+
 // A process appends these lines to a file of its own, so that a crash loses none. Findings are
 // numbered from 0 as they come; a later count replaces an earlier one.
 std::string mappings_line(const std::vector<os::CodeMapping>& mappings);

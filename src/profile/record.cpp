@@ -9,6 +9,7 @@
 #include "base/os/library.h"
 #include "base/os/process.h"
 #include "base/os/profiling.h"
+#include "base/os/temporary_folder.h"
 #include "base/os/threads.h"
 #include "profile/channel_reader.h"
 #include "profile/collector.h"
@@ -23,29 +24,6 @@ constexpr std::uint64_t kSettlingTime = 10'000'000;
 // A record that stays half written for this long is a dead process's. No round counts for more
 // than its usual time, since the whole job may have been suspended.
 constexpr std::chrono::nanoseconds kPatience = std::chrono::seconds(5);
-
-struct TemporaryFolder {
-  TemporaryFolder() = default;
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    if (!path.empty()) fs::remove_all(path, ignored);
-  }
-
-  Status make() {
-    const char* parent = std::getenv("TMPDIR");
-    std::string name =
-        fmt::format("{}/heddle-XXXXXX", parent != nullptr && *parent == '/' ? parent : "/tmp");
-    if (mkdtemp(name.data()) == nullptr)
-      return fail(Errc::operating_system, "cannot make the folder {}: {}; set TMPDIR", name,
-                  std::strerror(errno));
-    path = fs::path(name).lexically_normal();
-    return {};
-  }
-
-  std::string path;
-};
 
 void prepend(const char* variable, const std::string& item) {
   const char* list = std::getenv(variable);
@@ -143,7 +121,7 @@ void describe_method(const Method& method, const agent::Channel& channel, Profil
 
 Result<Run> record(const Method& method, const std::function<int()>& start) {
   HEDDLE_TRY(const auto files, symbols::open_address_space());
-  TemporaryFolder folder;
+  os::TemporaryFolder folder;
   HEDDLE_CHECK(folder.make());
   HEDDLE_TRY(const std::string path, os::make_shared_memory(sizeof(agent::Channel)));
   HEDDLE_TRY(void* const memory, os::map_shared(path, sizeof(agent::Channel)));
@@ -164,7 +142,7 @@ Result<Run> record(const Method& method, const std::function<int()>& start) {
       return fail(opened.error().code, "{}; try --sampler signal", opened.error().message);
     perf = std::move(*opened);
   }
-  Collector collector({folder.path, os::monotonic_time(), method.user_registers,
+  Collector collector({folder.path(), os::monotonic_time(), method.user_registers,
                        method.request.interrupt_registers, method.uses_perf},
                       *files);
   Merger merger(method, perf.get(), channel, collector);

@@ -279,6 +279,13 @@ class Options(CheckTest):
         self.assertEqual([first_race(seed) for seed in range(4)], orders)
         self.assertNotEqual(first_race(2**32 - 1), first_race(None))
 
+    def test_findings_that_cannot_be_stored_fail_the_check(self):
+        script = "trap '' XFSZ; ulimit -f 0; exec ./bugs write_past_the_end"
+        result = heddle("check", "--cache", "off", "sh", "-c", script)
+        self.assertEqual(result.returncode, 125, result.stderr)
+        self.assertIn("out-of-bounds", result.stderr)
+        self.assertIn("not whole", result.stderr)
+
     def test_suppressions(self):
         (line,) = BUGS["write_past_the_end"].places
         path = self.folder / "known.txt"

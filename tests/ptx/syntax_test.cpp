@@ -1,6 +1,7 @@
 #include <bit>
 #include <cstring>
 #include <random>
+#include <regex>
 
 #include "base/os/file.h"
 #include "fuzz/checks.h"
@@ -28,6 +29,11 @@ std::string repeat(std::string_view text, std::size_t times) {
   return all;
 }
 
+// A function's address holds a digest of the module's text.
+std::string without_addresses(const ir::Module& module) {
+  return std::regex_replace(ir::print(module), std::regex(R"(i64:[4-9]\d{18})"), "address");
+}
+
 TEST(Syntax, LineEndsTabsAndByteOrderMarkMakeNoDifference) {
   const std::string text = read_source("tests/ptx/sample.ptx");
   const auto plain = lower(text);
@@ -37,7 +43,7 @@ TEST(Syntax, LineEndsTabsAndByteOrderMarkMakeNoDifference) {
         replace_all(text, ", ", ","), replace_all(text, "ld.", "ld ."), text + "// no line end"}) {
     const auto respelled = lower(other);
     ASSERT_TRUE(succeeds(respelled));
-    EXPECT_EQ(ir::print(*respelled), ir::print(*plain));
+    EXPECT_EQ(without_addresses(*respelled), without_addresses(*plain));
   }
   EXPECT_TRUE(succeeds(lower(replace_all(kernel_with("", "// a comment\n"), "\n", "\r"))));
 }

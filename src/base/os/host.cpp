@@ -10,6 +10,7 @@
 
 #include "base/os/file.h"
 #include "base/os/memory.h"
+#include "base/text.h"
 
 namespace heddle::os {
 namespace {
@@ -22,10 +23,7 @@ std::string read_text(const std::string& path) {
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
-  while (!text.empty()) {
-    parts.push_back(text.substr(0, text.find(separator)));
-    text.remove_prefix(std::min(text.size(), parts.back().size() + 1));
-  }
+  while (!text.empty()) parts.push_back(take_until(text, separator));
   return parts;
 }
 

@@ -8,6 +8,7 @@
 #include "base/os/file.h"
 #include "base/os/held_child.h"
 #include "base/os/process.h"
+#include "base/os/temporary_folder.h"
 #include "findings/collect.h"
 #include "findings/json.h"
 #include "findings/options.h"
@@ -21,23 +22,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kCheckerFailed = 125;
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() : path(fs::absolute(fs::temp_directory_path()) / "heddle-check-XXXXXX") {
-    if (mkdtemp(path.data()) == nullptr)
-      throw std::runtime_error(
-          fmt::format("cannot make {} ({}); set TMPDIR", path, std::strerror(errno)));
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
-
-  std::string path;
-};
 
 Result<findings::Suppressions> prepare(const std::string& program) {
   if (!settings::text(api::kRemote).empty())
@@ -73,8 +57,9 @@ Status write_reports(const findings::Summary& summary) {
 
 Result<int> run_checked(std::span<const std::string> command,
                         const findings::Suppressions& suppressions) {
-  const TemporaryFolder folder;
-  os::set_environment(findings::kFolder.variable, folder.path);
+  os::TemporaryFolder folder;
+  HEDDLE_CHECK(folder.make());
+  os::set_environment(findings::kFolder.variable, folder.path());
   HEDDLE_TRY(const auto child, os::HeldChild::make([&] { return run(command); }));
   const bool has_started = child->release();
   const os::Ending ending = child->ending(true).value_or(os::Ending{kCheckerFailed});
@@ -82,9 +67,15 @@ Result<int> run_checked(std::span<const std::string> command,
   if (ending.signal != 0)
     log::write(
         fmt::format("check: the program was ended by a signal ({})", strsignal(ending.signal)));
-  HEDDLE_TRY(const findings::Summary summary, findings::collect(folder.path, suppressions));
+  HEDDLE_TRY(const findings::Summary summary, findings::collect(folder.path(), suppressions));
   if (summary.processes == 0 && failed_to_start(ending.status)) return ending.status;
   HEDDLE_CHECK(write_reports(summary));
+  for (const fs::directory_entry& journal : fs::directory_iterator(folder.path()))
+    if (journal.path().extension() == findings::kCutShort)
+      return fail(Errc::operating_system,
+                  "this report is not whole, since findings could not be stored; make room in {}, "
+                  "or set TMPDIR",
+                  fs::path(folder.path()).parent_path().string());
   const auto if_found = static_cast<int>(**settings::number(findings::kErrorExitCode));
   return !summary.findings.empty() && if_found != 0 ? if_found : ending.status;
 }

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/os/environment.h"
+#include "base/text.h"
 #include "ship/cli/device_code.h"
 
 namespace heddle::cli {
@@ -23,8 +24,7 @@ std::string painted(std::string_view text, Tone tone, os::Stream stream) {
 
 void say(std::string_view lines, Tone tone) {
   for (; !lines.empty(); tone = Tone::plain) {
-    const std::string_view line = lines.substr(0, lines.find('\n'));
-    lines.remove_prefix(std::min(lines.size(), line.size() + 1));
+    const std::string_view line = take_until(lines, '\n');
     if (takes_colour(os::Stream::error))
       os::write_error(
           fmt::format("heddle: {}\n", painted(printable(line), tone, os::Stream::error)));
