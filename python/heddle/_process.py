@@ -32,8 +32,7 @@ def call(words: Sequence[str], environment: Mapping[str, str] | None = None) -> 
 
 def _changes(command: str, options: Sequence[str], fixed: Mapping[str, str]) -> dict[str, str]:
     """Asks the launcher itself, which also judges the options."""
-    # With these, the question itself would write reports.
-    environment = {**os.environ, "HEDDLE_CHECK_JSON": "", "HEDDLE_CHECK_SARIF": ""}
+    environment = dict(os.environ)
     block = call([command, *options, "--", "/bin/cat", "/proc/self/environ"], environment)
     given = {os.fsdecode(k): os.fsdecode(v) for k, v in parse_environment(block).items()}
     changes = {name: value for name, value in given.items() if environment.get(name) != value}

@@ -75,6 +75,12 @@ class _Watch:
         self._late: list[str] = []  # of no test
         self._workers_launches = 0
         if checks:
+            # An outer `heddle check` would write these, and would never see the findings.
+            if any(os.environ.get(f"HEDDLE_CHECK_{form}") for form in ("JSON", "SARIF")):
+                raise Error(
+                    "--heddle-check writes no JSON or SARIF; for those, leave it out and use "
+                    "`heddle check --sarif FILE pytest`"
+                )
             self._journals = _journals.Journals()
             config.add_cleanup(self._journals.remove)
             fixed = {"HEDDLE_CHECK_FOLDER": self._journals.folder}

@@ -127,6 +127,16 @@ class Plugin(unittest.TestCase):
         self.assert_outcomes({"test_leaves": ("failure", "still running after 0.2 s")}, 3)
         self.pytest("--heddle", "--heddle-wait=0", file, status=0)
 
+    def test_reports_that_would_lack_the_findings_are_refused(self):
+        for variable in "HEDDLE_CHECK_JSON", "HEDDLE_CHECK_SARIF":
+            output = self.pytest("--heddle-check", status=4, **{variable: "findings"})
+            self.assertIn("heddle check --sarif", output)
+        launcher = [sys.executable, "-m", "heddle", "check", "--checks=no-leaks", "--json=findings"]
+        file = self.file("import gpu\ndef test(): gpu.overrun(8)")
+        self.pytest("--heddle-check", file, launcher=launcher, status=4)
+        self.pytest("--heddle", file, launcher=launcher)
+        self.assertIn("out-of-bounds", (self.folder / "findings").read_text())
+
     def test_bad_settings(self):
         for variable, part in ("HEDDLE_CHECK", "use all"), ("HEDDLE_CHECK_SUPPRESSIONS", "absent"):
             self.assertIn(part, self.pytest("--heddle-check", status=4, **{variable: "absent"}))
