@@ -1,9 +1,9 @@
 // Servers, their devices and the threads' contexts.
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <sstream>
 
+#include "base/os/environment.h"
 #include "base/os/threads.h"
 #include "remote/client.h"
 
@@ -103,10 +103,10 @@ Status Client::choose_devices() {
     HEDDLE_CHECK(server->call(api::DeviceGetCount{&count}));
     for (int ordinal = 0; ordinal < count; ++ordinal) all.push_back({server->number(), ordinal});
   }
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  has_other_ordinals_ = visible != nullptr;
-  if (visible == nullptr) devices_ = all;
-  std::istringstream list(visible != nullptr ? visible : "");
+  const std::string visible = os::environment("CUDA_VISIBLE_DEVICES");
+  has_other_ordinals_ = os::is_in_environment("CUDA_VISIBLE_DEVICES");
+  if (!has_other_ordinals_) devices_ = all;
+  std::istringstream list(visible);
   for (std::string word; std::getline(list, word, ',');) {
     std::size_t index = 0;
     const char* end = word.data() + word.size();
@@ -116,7 +116,7 @@ Status Client::choose_devices() {
   }
   if (!devices_.empty()) return {};
   return fail(Errc::no_device, "CUDA_VISIBLE_DEVICES is '{}'; name remote devices by their numbers",
-              visible != nullptr ? visible : "");
+              visible);
 }
 
 // By its handles, else its device, else its memory, else the current context.

@@ -116,6 +116,11 @@ const struct {
        for (char name[128]; std::scanf("%127s", name) == 1;)
          if (GetProcAddress(library, name) == nullptr) std::puts(name);
      }},
+    {L"choose_devices",
+     [](Words words) {
+       SetEnvironmentVariableW(L"CUDA_VISIBLE_DEVICES", words[0]);
+       use_loaded(driver());
+     }},
     {L"host_memory", [](Words) { use_host_memory(driver()); }},
     {L"tables", [](Words) { use_tables(driver()); }},
     {L"direct3d", [](Words) { use_direct3d(driver()); }},

@@ -185,6 +185,12 @@ class AnyDevice(Wine):
         self.assertEqual(result.stdout, f"total {6 * TOTAL}\nunreadable 1\n")
         self.assert_fails(result, 0, "cuMemcpyHtoD", self.bad_copy)
 
+    def test_the_program_may_choose_its_devices(self):
+        result = self.on_device("probe", "choose_devices", "0", CUDA_VISIBLE_DEVICES="1")
+        self.assert_prints(result, f"driver 13000\ntotal {TOTAL}\n")
+        result = self.on_device("probe", "choose_devices", "1")
+        self.assert_fails(result, 1, "CUDA_VISIBLE_DEVICES is '1'")
+
     def test_calls_from_a_dll_that_loads_or_exits_do_not_hang(self):
         result = self.on_device("probe", "load_user", "runtime", AT_BOTH_ENDS="1")
         self.assertEqual(result.stdout, f"loading 800\nruntime 13000\ntotal {TOTAL}\nexiting 4\n")
