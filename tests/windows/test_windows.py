@@ -120,7 +120,8 @@ class Common(Wine):
         ]:
             with self.subTest(words):
                 self.assert_fails(self.heddle(*words), 2, part)
-        self.assertIn("--driver", self.heddle("trace", "--help").stdout)
+        usage = self.heddle("trace", "--help").stdout
+        self.assertRegex(usage, r"(?s)--driver.*Example: heddle.exe trace .*-o ")
 
     def test_heddle_may_lie_in_any_folder(self):
         self.launcher = Path(shutil.copytree(self.launcher.parent, self.trace)) / "heddle.exe"

@@ -59,6 +59,7 @@ struct Command {
   const char* name;
   const char* operands;
   const char* help;
+  const char* example;
   Options options;
   int (*run)(const Request&);
 };
@@ -168,13 +169,15 @@ std::vector<Command> all_commands() {
   tracing.push_back(&kForce);
   std::ranges::copy(running, std::back_inserter(tracing));
   return {
-      {"run", "[--] APP ARGS...", "Run an unmodified CUDA program", running, run},
-      {"trace", "[--] APP ARGS...", "Record a program's calls, modules and buffers", tracing,
-       record},
+      {"run", "[--] APP ARGS...", "Run an unmodified CUDA program", "app.exe", running, run},
+      {"trace", "[--] APP ARGS...", "Record a program's calls, modules and buffers",
+       kOnlyTraces ? "--driver system -o app.trace app.exe" : "--buffers -o app.trace app.exe",
+       tracing, record},
 #ifdef _WIN64
       {"show",
        "DIR",
        "Print a trace",
+       "app.trace --summary",
        {&kSummary, &kJson, &kPerfetto, &kEveryCall, &trace::kCalls, &trace::kKernels},
        show},
 #endif
@@ -227,7 +230,7 @@ int print_help(std::span<const Command> commands) {
                                                                 : "TEXT";
       fmt::print("  {:<28} {}\n", fmt::format("{} {}", option->flag, value), option->help);
     }
-    fmt::print("\n");
+    fmt::print("\n  Example: heddle.exe {} {}\n\n", command.name, command.example);
   }
   return 0;
 }
