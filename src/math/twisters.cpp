@@ -17,10 +17,10 @@ Word next_seed(Word last, Word index) { return (1812433253U * (last ^ (last >> 3
 // Saito and Matsumoto's MTGP, of period 2^11213 - 1. A processor needs only one sequence. Its
 // parameters are the first of those that the authors publish, in mtgp32dc-param-11213.c.
 struct Mtgp {
-  static constexpr int kWords = 351, kMiddle = 19, kLeftShift = 13, kRightShift = 4;
+  static constexpr int kWords = 351, kMiddle = 88, kLeftShift = 19, kRightShift = 5;
   static constexpr Word kMask = 0xfff80000;
-  static constexpr Word kRecursion[] = {0x4f909277, 0xd506358c, 0xecc00000, 0x00009fd9};
-  static constexpr Word kTempering[] = {0x007c4132, 0x2b4020ed, 0x000240a5, 0x00414015};
+  static constexpr Word kRecursion[] = {0xaba4d62c, 0xbb076f87, 0x22000000, 0x000095ba};
+  static constexpr Word kTempering[] = {0x06100000, 0x25d80000, 0x282c0000, 0x3302de00};
 
   // The products of a matrix with each vector of four bits.
   static constexpr std::array<Word, 16> products(const Word (&rows)[4]) {

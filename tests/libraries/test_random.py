@@ -145,11 +145,9 @@ class Numbers(Test):
         seed, theirs = 2**40 + 7, nvidia.make("CreateGeneratorHost", "CURAND_RNG_PSEUDO_MTGP32")
         nvidia.SetPseudoRandomGeneratorSeed(theirs, seed)
         nvidia.Generate(theirs, first := np.zeros(256, np.uint32), 256)
-        self.assertEqual(list(mtgp(*listed[:3], *matrices, seed, 256)), list(first))
+        expected = np.array(list(mtgp(*listed[:3], *matrices, seed, 2000)))
+        self.assertEqual(list(expected[:256]), list(first))
 
-        recursion = (0x4F909277, 0xD506358C, 0xECC00000, 0x00009FD9)
-        tempering = (0x007C4132, 0x2B4020ED, 0x000240A5, 0x00414015)
-        expected = np.array(list(mtgp(19, 13, 4, recursion, tempering, seed, 2000)))
         on_host = rand.make("CreateGeneratorHost", "CURAND_RNG_PSEUDO_MTGP32")
         for source, place in ((generator("PSEUDO_MTGP32"), Device), (on_host, np.array)) * 2:
             rand.SetPseudoRandomGeneratorSeed(source, seed)
