@@ -255,6 +255,9 @@ class Steps(Test):
             info = self.analyze("qr", letter, side, [33, 20], a)
             x, y = (place(np.zeros(20, dtype)) for _ in range(2))
             sp[f"{letter}csrqrSetup{side}"](H, 33, 20, *a.all, by_value(letter, shift), info)
+            for vectors in ((None, None), (place(b), None), (None, x)):  # these only factor
+                sp[f"{letter}csrqrFactor{side}"](H, 33, 20, a.nnz, *vectors, info, None)
+                self.close(x, 0)
             sp[f"{letter}csrqrFactor{side}"](H, 33, 20, a.nnz, place(b), x, info, None)
             sp[f"{letter}csrqrSolve{side}"](H, 33, 20, place(2 * b), y, info, None)
             self.assertEqual(answer(sp[f"{letter}csrqrZeroPivot{side}"], H, info, 1e-6), -1)

@@ -209,8 +209,8 @@ Status analyze_info(Args& args) {
 // The row's `value` has the steps.
 Status work_on_info(Args& args) {
   int steps = static_cast<int>(args.value);
-  if (args.takes(&args.c.data) && (args.c.data != nullptr || args.d.data != nullptr))
-    steps |= Direct::kSolve;
+  // QR's factorisation also solves, if it has both vectors.
+  if (args.c.data != nullptr && args.d.data != nullptr) steps |= Direct::kSolve;
   const bool loads = (steps & Direct::kLoad) != 0, factors = (steps & Direct::kFactor) != 0;
   HEDDLE_TRY(const auto info, info_of(args, loads     ? Stage::analyzed
                                             : factors ? Stage::loaded
