@@ -216,8 +216,24 @@ Status rearrange(const Plan& plan, const Descriptor& from, Descriptor& to, int f
   });
 }
 
+// Copies and transforms must agree on where a batch's members lie.
+Status check_out_of_place(const Plan& plan, const Descriptor& descriptor, const Embedding& side) {
+  if (descriptor.format == kInput || descriptor.format == kOutput) return {};
+  const Int first = Share(plan.geometry.batch, std::ssize(plan.gpus), 1).first;
+  if (piece_of(plan, 1, descriptor.format).start ==
+      first * Extent(plan.geometry, side, false).distance)
+    return {};
+  return Error{kInvalidType,
+               "a descriptor has the layout of a transform in place; use CUFFT_XT_FORMAT_INPUT and "
+               "CUFFT_XT_FORMAT_OUTPUT"};
+}
+
 Status execute_batch(const Args& args, Plan& plan, const Descriptor& in, const Descriptor& out) {
   const Int gpus = std::ssize(plan.gpus);
+  if (in.parts->data[0] != out.parts->data[0]) {
+    HEDDLE_CHECK(check_out_of_place(plan, in, plan.geometry.in));
+    HEDDLE_CHECK(check_out_of_place(plan, out, plan.geometry.out));
+  }
   std::vector<Geometry> shares(gpus, plan.geometry);
   for (Int gpu = 0; gpu < gpus; ++gpu) {
     Geometry& own = shares[gpu];

@@ -161,6 +161,16 @@ class Batches(Layouts):
         with self.fails("CUFFT_INVALID_VALUE", "has 144 bytes, and the plan needs"):
             source.transform()
 
+    def test_only_reals_are_laid_out_otherwise_in_place(self):
+        x, handle = random(np.float32, 5, 12), spread_plan(2, [12], "R2C", 5)
+        source, out, padded = Spread(handle, "INPUT", x), Spread(handle), Spread(handle)
+        fft.XtExecDescriptorR2C(handle, source.address, out.address)
+        self.close(out.whole(np.zeros((5, 7), np.complex64)), np.fft.rfft(wide(x)))
+        with self.fails("CUFFT_INVALID_TYPE", "in place"):
+            fft.XtExecDescriptorR2C(handle, padded.address, out.address)
+        with self.fails("CUFFT_INVALID_TYPE", "in place"):
+            fft.XtExecDescriptorC2R(spread_plan(2, [12], "C2R", 5), out.address, padded.address)
+
     def test_callbacks(self):
         x, modules = random(complex, 4, 6), {}
         data = Spread(spread_plan(2, [6], "Z2Z", 4), values=x)
