@@ -8,6 +8,7 @@
 #include "base/os/large_stack.h"
 #include "base/os/library.h"
 #include "base/os/names.h"
+#include "base/os/terminal.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "ir/text.h"
@@ -82,6 +83,15 @@ Result<jit::Compiled> run_job(Job job, const ptx::Kernel& kernel, jit::Stage sta
               compiled.error().message);
 }
 
+// A program that stands still for seconds would seem to hang.
+void mention_if_large(const Job& job, const ptx::Kernel& kernel) {
+  constexpr std::size_t kLarge = 40'000;  // operations, of about 10,000 PTX instructions
+  std::size_t size = 0;
+  for (const ir::Function& function : job.module.functions) size += function.instrs.size();
+  if (size >= kLarge && os::is_terminal(os::Stream::error))
+    log::error("compiling the large kernel {}, which may take a while", display_name(kernel));
+}
+
 Result<std::optional<Cache>> open_cache() {
   HEDDLE_TRY(const unsigned off, settings::choice(settings::kCache));
   if (off != 0 || loaded()->build_id.empty()) return std::nullopt;
@@ -135,6 +145,7 @@ Result<jit::Compiled> compile(const ptx::Program& program, const ptx::Kernel& ke
   }
   const bool cached = compiled.has_value();
   if (!cached) {
+    mention_if_large(job, kernel);
     HEDDLE_TRY(compiled, run_job(std::move(job), kernel, jit::Stage::object));
     if (const Status stored = cache ? cache->store(key, *compiled) : Status(); !stored)
       log::info("{}; the kernel will be compiled again next time", stored.error().message);

@@ -184,3 +184,15 @@ class Terminal(Test):
                 with open(reader, "rb") as pipe:
                     self.assertEqual(pipe.read(), filling + heddle(*words).stdout.encode())
                 self.assertTrue(read_until(terminal).endswith(b"\r\x1b[K"))
+
+    def test_a_large_kernel_is_mentioned_until_it_is_cached(self):
+        ptx = self.folder / "large.ptx"
+        body = "add.u32 %r, %r, 1;\n" * 20_000
+        ptx.write_text(
+            ".version 8.0\n.target sm_80\n.address_size 64\n"
+            f".entry big() {{ .reg .u32 %r; {body} ret; }}\n.entry small() {{ ret; }}"
+        )
+        self.assertEqual(heddle("compile", "--cache=off", ptx).stderr, "")
+        for mentioned in [b"big"], []:
+            seen = read_until(self.start("compile", "--cache-dir", self.folder / "cache", ptx))
+            self.assertEqual(re.findall(rb"the large kernel (\w+)", seen), mentioned)

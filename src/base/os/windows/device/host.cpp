@@ -7,6 +7,7 @@
 #include <array>
 #include <vector>
 
+#include "base/os/terminal.h"
 #include "base/os/threads.h"
 #include "base/os/windows/system.h"
 
@@ -59,5 +60,11 @@ void wait_while(const WaitWord& word, std::uint32_t value) {
 }
 
 void wake(const WaitWord* word) { WakeByAddressSingle(const_cast<WaitWord*>(word)); }
+
+bool is_terminal(Stream stream) {
+  DWORD mode = 0;
+  const DWORD handle = stream == Stream::out ? STD_OUTPUT_HANDLE : STD_ERROR_HANDLE;
+  return GetConsoleMode(GetStdHandle(handle), &mode) != 0;
+}
 
 }  // namespace heddle::os
