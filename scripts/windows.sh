@@ -25,7 +25,7 @@ staged=build/windows/zip
 rm -rf $staged build/windows/heddle-windows.zip
 mkdir $staged
 cp -r build/windows/bin $staged/heddle
-cp LICENSE docs/{windows,remote,link,trace}.md $staged/heddle
+cp -r LICENSE README.md docs $staged/heddle
 cp /usr/share/doc/libfmt-dev/copyright $staged/heddle/licenses/fmt.txt
 cp /usr/share/doc/libxxhash-dev/copyright $staged/heddle/licenses/xxhash.txt
 cp /usr/share/doc/mingw-w64-common/copyright $staged/heddle/licenses/mingw-w64.txt
