@@ -5,6 +5,8 @@
 #include <cstring>
 #include <string_view>
 
+#include "base/long_size.h"
+
 namespace heddle::exec {
 namespace {
 
@@ -78,10 +80,9 @@ class Formatter {
     if (kind == '%') {
       printed_.text += '%';
     } else if (is_one_of(kind, "diouxX")) {
+      if (size == "l" && has_narrow_long()) size.clear();
       if (size.empty() || size == "h" || size == "hh")
         emit(head + size + kind, width, precision, next<int>());
-      else if (size == "l")  // a kernel's long is its host's, which on Windows has 32 bits
-        emit(head + size + kind, width, precision, next<long>());
       else
         emit(head + "ll" + kind, width, precision, next<long long>());
     } else if (is_one_of(kind, "eEfFgGaA")) {

@@ -16,10 +16,11 @@ inline constexpr std::uint32_t kVersion = 1;
 struct Hello {
   std::uint32_t version = kVersion;
   std::uint64_t window_end = 0;
+  std::uint32_t long_bytes = sizeof(long);
 
   template <class Io>
   void members(Io& io) {
-    io(version, window_end);
+    io(version, window_end, long_bytes);
   }
 };
 

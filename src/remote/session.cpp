@@ -1,9 +1,11 @@
 // Messages, threads and memory.
 #include "remote/session.h"
 
+#include "base/long_size.h"
 #include "base/os/address_space.h"
 #include "base/os/children.h"
 #include "base/os/pages.h"
+#include "base/os/process.h"
 #include "base/os/threads.h"
 
 namespace heddle::remote {
@@ -30,6 +32,7 @@ Status Session::greet() {
     HEDDLE_CHECK(send(channel_, Output{true, "heddle: " + error.message + "\n"}));
     return error;
   }
+  os::set_environment(kLongBytesVariable, std::to_string(hello.long_bytes));
   for (const auto& [start, end] : os::fill_address_space_above(hello.window_end))
     own_pages_[start] = end;
   for (const bool is_error : {false, true}) {

@@ -104,11 +104,17 @@ struct Start {
   std::uint64_t clock = 0, unix_time = 0;  // nanoseconds; calls count from the first
   bool has_buffers = false;
   std::string call_filter, kernel_filter;
+  std::uint32_t long_bytes = sizeof(long);  // a trace may end the event before this
 
   template <class Io>
   void members(Io& io) {
     io(pointer_bytes, process, command, driver, clock, unix_time, has_buffers, call_filter,
        kernel_filter);
+    if constexpr (requires { io.ended_well(); }) {
+      long_bytes = pointer_bytes;
+      if (io.ended_well()) return;
+    }
+    io(long_bytes);
   }
 };
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <semaphore>
 
+#include "base/long_size.h"
 #include "base/os/process.h"
 #include "base/os/threads.h"
 #include "base/settings.h"
@@ -152,6 +153,7 @@ Result<Verdict> replay(const std::string& folder, const ReplayRequest& request) 
     return fail(Errc::not_initialized, "{} is of another version; install Heddle again", path);
   HEDDLE_TRY(auto owned, Reader::open(folder));
   Reader& reader = *owned.release();
+  os::set_environment(kLongBytesVariable, std::to_string(reader.start().long_bytes));
   auto& player = *new Player(reader, *new marshal::Driver(std::move(opened)), addresses, request);
   auto& understudies = *new std::map<std::uint32_t, Understudy>;
 

@@ -3,7 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
-#include <limits>
+#include <cstdlib>
+
+#include "base/long_size.h"
 
 namespace heddle::exec {
 namespace {
@@ -29,13 +31,13 @@ TEST(Printf, TakesEachArgumentAtItsAlignment) {
   EXPECT_EQ(printed.arguments, 8);
 }
 
-TEST(Printf, ALongHasTheHostsSize) {
-  const struct {
-    long a = std::numeric_limits<long>::min();
-    unsigned long b = 7;
-    int c = 3;
-  } arguments;
-  EXPECT_EQ(print("%ld %lu %d", arguments).text, std::to_string(arguments.a) + " 7 3");
+TEST(Printf, ALongHasTheProgramsSize) {
+  const std::int32_t narrow[] = {-1, 7, 3};
+  setenv(kLongBytesVariable, "4", 1);
+  EXPECT_EQ(print("%ld %lu %d", narrow).text, "-1 7 3");
+  const std::int64_t wide[] = {-(1LL << 40), 7, 3};
+  unsetenv(kLongBytesVariable);
+  EXPECT_EQ(print("%ld %lu %d", wide).text, "-1099511627776 7 3");
 }
 
 TEST(Printf, CopiesWhatIsNoConversion) {

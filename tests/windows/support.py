@@ -207,3 +207,11 @@ class AnyDevice(Wine):
         replayed = self.on_linux("replay")
         self.assertEqual(replayed.returncode, 0, replayed.stdout + replayed.stderr)
         self.assertIn("1 launch", replayed.stdout)
+
+    def test_a_kernel_prints_longs_of_32_bits_and_so_does_its_replay(self):
+        compile_kernels("longs.cu", "ptx", ptx := ROOT / "longs.ptx")
+        words = [*self.device_options(), "--buffers", "-o", windows(self.trace), "device", "serve"]
+        result = self.heddle("trace", *words, stdin="longs 1 1 3 0", KERNELS=windows(ptx))
+        line = f"-3 ff {2**40} text\n"
+        self.assert_prints(result, line + "\n")
+        self.assertIn(line, self.on_linux("replay").stdout)
