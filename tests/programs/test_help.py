@@ -192,7 +192,7 @@ class Terminal(Test):
             ".version 8.0\n.target sm_80\n.address_size 64\n"
             f".entry big() {{ .reg .u32 %r; {body} ret; }}\n.entry small() {{ ret; }}"
         )
-        self.assertEqual(heddle("compile", "--cache=off", ptx).stderr, "")
+        self.assertEqual(heddle("compile", "--cache-dir", self.folder / "other", ptx).stderr, "")
         for mentioned in [b"big"], []:
             seen = read_until(self.start("compile", "--cache-dir", self.folder / "cache", ptx))
             self.assertEqual(re.findall(rb"the large kernel (\w+)", seen), mentioned)
