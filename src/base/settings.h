@@ -46,9 +46,13 @@ inline constexpr Setting kCacheDir{"--cache-dir", "HEDDLE_CACHE_DIR",
                                    "Folder for compiled kernels (default: ~/.cache/heddle)"};
 inline constexpr Setting kSkipPasses{"--skip-passes", "HEDDLE_SKIP_PASSES",
                                      "Optimisations to switch off, separated by commas"};
+inline constexpr Setting kEmptyKernels{"--empty-kernels", "HEDDLE_EMPTY_KERNELS",
+                                       "What to do with a kernel that is empty in newer PTX",
+                                       "refuse|run", "refuse"};
 
-inline constexpr const Setting* kAll[] = {&kThreads, &kDevices, &kArch,     &kMode,      &kIsa,
-                                          &kLog,     &kCache,   &kCacheDir, &kSkipPasses};
+inline constexpr const Setting* kAll[] = {&kThreads,    &kDevices,     &kArch,  &kMode,
+                                          &kIsa,        &kLog,         &kCache, &kCacheDir,
+                                          &kSkipPasses, &kEmptyKernels};
 
 // The variable's value, or the fallback if it is unset or empty.
 std::string text(const Setting& setting);

@@ -65,10 +65,11 @@ Status check_not_compiled_out(const ptx::Kernel& kernel, const ir::Module& lower
   if (kernel.parameters.empty() || std::ranges::any_of(lowered.functions[0].instrs, does_work))
     return {};
   HEDDLE_TRY(const unsigned arch, settings::arch());
-  if (kernel.arch <= arch) return {};
+  if (kernel.arch <= arch || settings::text(settings::kEmptyKernels) == "run") return {};
   return fail(Errc::not_supported,
               "kernel {} does no work in the PTX for sm_{}, and there is none for this device; try "
-              "another --arch, or rebuild with -gencode arch=compute_{},code=compute_{}",
+              "another --arch, rebuild with -gencode arch=compute_{},code=compute_{}, or, if it is "
+              "meant to do nothing, pass --empty-kernels run",
               display_name(kernel), kernel.arch, arch, arch);
 }
 

@@ -36,8 +36,9 @@ void launch() {
   idle<<<1, 1>>>();
   OK(cudaGetLastError());
   kKernel<<<1, 128>>>(kArguments...);
-  std::puts(cudaGetErrorName(cudaGetLastError()));
-  EXPECT(cudaDeviceSynchronize(), cudaErrorLaunchFailure);
+  const cudaError_t launched = cudaGetLastError();
+  std::puts(cudaGetErrorName(launched));
+  EXPECT(cudaDeviceSynchronize(), launched == cudaSuccess ? cudaSuccess : cudaErrorLaunchFailure);
   OK(cudaDeviceReset());
   CHECK(*run(report, 1, 1) != 0);
 }

@@ -72,3 +72,9 @@ class Cases(unittest.TestCase):
                 self.assertEqual(result.stdout, "cudaErrorNotSupported\nok\n")
                 self.assertEqual(len(result.stderr.splitlines()), 1, result.stderr)
                 self.assertIn(instruction, result.stderr)
+
+    def test_a_kernel_that_is_meant_to_be_empty_can_be_let_run(self) -> None:
+        self.assertIn("--empty-kernels run", run("newer_target", "older").stderr)
+        for case, printed in (("older", ""), ("complains", "built for 900\n" * 128)):
+            result = run("newer_target", case, options="--empty-kernels run")
+            self.assertEqual((result.stdout, result.stderr), (f"cudaSuccess\n{printed}ok\n", ""))
