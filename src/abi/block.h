@@ -47,7 +47,8 @@ enum class Style : std::uint8_t {
 struct KernelTraits {
   Style style = Style::regions;
   std::uint8_t width = kWarpSize;  // threads in a gang; strands have 32 or 1
-  std::uint16_t reserved = 0;
+  bool zeroes_subnormals = false;  // it must run with subnormal operands read as zeros
+  std::uint8_t reserved = 0;
   std::uint32_t local_bytes = 0;  // for the block
   std::uint64_t slot_bytes = 0;
   std::uint64_t sites = 0;  // of probes

@@ -78,6 +78,7 @@ void Grid::work() noexcept {
 
   const auto body = [](void* argument) {
     auto& [grid, workspace, worker] = *static_cast<Job*>(argument);
+    if (grid.spec_.traits.zeroes_subnormals) os::read_subnormals_as_zeros();
     try {
       if (grid.spec_.traits.style == abi::Style::regions)
         grid.run_regions(workspace, worker);

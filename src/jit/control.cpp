@@ -24,6 +24,7 @@ abi::KernelTraits emit_module(llvm::Module& module, const passes::Plan& plan, co
     if (ir::is_float(type)) scalar = type == ir::Type::f32 ? b.getFloatTy() : b.getDoubleTy();
     return plan.width == 1 ? scalar : llvm::FixedVectorType::get(scalar, plan.width);
   };
+  const bool zeroes_subnormals = passes::leaves_flushes_to_processor(plan.module);
   Emitter::Callees callees;
   for (std::size_t number = 0; number < plan.module.functions.size(); ++number) {
     // Besides the kernel, a function takes its lanes, and gives those that returned.
@@ -44,6 +45,7 @@ abi::KernelTraits emit_module(llvm::Module& module, const passes::Plan& plan, co
     function->addFnAttr("prefer-vector-width", std::to_string(8 * target.vector_bytes));
     function->addFnAttr("min-legal-vector-width", "512");
     function->addFnAttr("no-builtins");
+    if (zeroes_subnormals) function->addFnAttr("denormal-fp-math", "ieee,preserve-sign");
     // LLVM decides this before it knows of spills, which would then straddle cache lines.
     if (plan.width > 1)
       function->addFnAttr(
@@ -54,6 +56,7 @@ abi::KernelTraits emit_module(llvm::Module& module, const passes::Plan& plan, co
   const auto threads = static_cast<unsigned>(plan.options.facts.block.count());
   abi::KernelTraits traits{.style = plan.style,
                            .width = static_cast<std::uint8_t>(plan.width),
+                           .zeroes_subnormals = zeroes_subnormals,
                            .local_bytes = plan.module.local_bytes *
                                           static_cast<unsigned>(llvm::alignTo(threads, plan.width)),
                            .sites = plan.site_numbers.size()};

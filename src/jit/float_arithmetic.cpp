@@ -263,6 +263,8 @@ Native emit_float_arithmetic(Vectors& b, const ir::Instr& instr, llvm::Type* typ
     case Op::fmax: return extreme(b, instr.op == Op::fmin, x, y);
     case Op::fround: return b.CreateUnaryIntrinsic(kToWhole[instr.imm], x);
     case Op::fflush: return flush(b, x);
+    // The fence makes no instruction. It stops LLVM from folding constants without the flush.
+    case Op::fflush_on_use: return b.CreateArithmeticFence(x, type);
     case Op::fsaturate:
       x = b.CreateSelect(b.CreateFCmpOGT(x, real(x, 0)), x, real(x, 0));
       return b.CreateSelect(b.CreateFCmpOLT(x, real(x, 1)), x, real(x, 1));

@@ -62,6 +62,12 @@ bool inline_calls(ir::Module& module, InlinedLines* lines = nullptr);
 // Puts a yield in each loop that may wait for another thread's write. Needs shape_loops.
 bool mark_polling_loops(ir::Module& module);
 
+// If no instruction needs a subnormal operand, leaves those of arithmetic to a processor that reads
+// them as zeros. Needs shape_loops.
+bool drop_flushes(ir::Module& module);
+// Whether the module must run in that mode.
+bool leaves_flushes_to_processor(const ir::Module& module);
+
 // Lays local memory out word by word across a gang of `width` threads, so that lanes which use
 // the same local address make one contiguous access. Needs a kernel that calls nothing and never
 // takes a generic address of local memory; otherwise does nothing.

@@ -96,6 +96,10 @@ constexpr Pass kPipeline[] = {
        if (options.vector_bytes == 32) each_function<expand_rounding>(module, options);
      }},
     {"shape-loops", false, shape_all_loops},
+    {"drop-flushes", true,
+     [](Module& module, const Options& options) {
+       if (options.vector_bytes >= 32) drop_flushes(module);  // x86, with fused multiply-add
+     }},
     {"mark-polling", false, [](Module& module, const Options&) { mark_polling_loops(module); }},
     {"probe-busy-waits", false,
      [](Module& module, const Options& options) {

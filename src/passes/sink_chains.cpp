@@ -11,7 +11,9 @@ using namespace ir;
 // Fewer chains than this fit the registers, and gain from being interleaved.
 constexpr std::size_t kMinChains = 24;
 
-bool accumulates(const Instr& instr) { return instr.op == Op::fma || instr.op == Op::fadd; }
+bool accumulates(const Instr& instr) {
+  return instr.op == Op::fma || instr.op == Op::fadd || instr.op == Op::fflush;
+}
 
 }  // namespace
 

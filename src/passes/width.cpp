@@ -43,11 +43,13 @@ bool is_slow(Op op) {
   return op == Op::fdiv || op == Op::fsqrt || (op >= Op::frcp_approx && op <= Op::fexp2_approx);
 }
 
+bool is_free(Op op) { return op == Op::bitcast || op == Op::fflush_on_use; }
+
 double latency(const Instr& instr) {
   if (instr.op == Op::fexp2_approx) return 10 * kFloatLatency;
   if (is_slow(instr.op)) return 3 * kFloatLatency;
   if (instr.op == Op::load) return kGatherLatency;
-  if (instr.op == Op::bitcast) return 0;
+  if (is_free(instr.op)) return 0;
   return is_float(instr.type) && instr.op != Op::select ? kFloatLatency : 1;
 }
 
@@ -140,8 +142,7 @@ class Estimate {
     if (instr.op >= Op::load && instr.op <= Op::atomic) return access_cost(instr);
     if (instr.op == Op::branch)
       return lanes_.diverges(instr.block) ? kMaskTest : (width_ == 1 ? kMispredict / 2 : kScalar);
-    if (instr.op == Op::phi || instr.op == Op::result || instr.op == Op::bitcast ||
-        instr.args.empty())
+    if (instr.op == Op::phi || instr.op == Op::result || is_free(instr.op) || instr.args.empty())
       return 0;
     const Shape& shape = lanes_.shape(value);
     const bool divides = is_slow(instr.op);

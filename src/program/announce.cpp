@@ -14,7 +14,8 @@ namespace {
 using Level = passes::Debug::Level;
 
 // These would merge lines, run those of a branch that is not taken, or hide a call.
-constexpr std::string_view kSkippedForGdb = "simplify,inline,merge-accesses,sink-chains";
+constexpr std::string_view kSkippedForGdb =
+    "simplify,inline,merge-accesses,sink-chains,drop-flushes";
 constexpr std::size_t kMaxInstructionBytes = 200;
 
 Result<Level> wanted_level() {

@@ -131,6 +131,31 @@ TEST(Regions, EndAfterEarlyLoadsThatALateStoreWouldSpoil) {
   }
 }
 
+TEST(Flushes, AreLeftToTheProcessorUnlessSomethingNeedsSubnormals) {
+  const struct {
+    const char* beside;
+    unsigned vector_bytes;
+    bool is_left;
+  } kCases[] = {
+      {"%v = fneg f32 %x", 32, true},
+      {"%v = fexp2_approx f32 %x", 64, true},
+      {"%v = fmax f32 %f, f32:0x00800000", 32, true},
+      {"%v = fneg f32 %x", 16, false},
+      {"%v = fmax f32 %f, f32:0x007fffff", 32, false},
+      {"%v = fadd f32 %x, %f", 32, false},
+      {"%v = fpext f64 %x", 32, false},
+  };
+  for (const auto& row : kCases) {
+    const auto plan = plan_of(
+        fmt::format(
+            "%x = load f32 global $data\n%f = fflush f32 %x\n%m = fmul f32 %f, %f\n"
+            "%r = fflush f32 %m\nstore global $data, %r\n{}\nstore global $data, %v #8\nexit",
+            row.beside),
+        {.facts = {{64}}, .vector_bytes = row.vector_bytes});
+    EXPECT_EQ(leaves_flushes_to_processor(plan->module), row.is_left) << row.beside;
+  }
+}
+
 TEST(Pipeline, RefusesToSkipWhatItDoesNotKnow) {
   EXPECT_THAT(
       [] { plan_of("exit", {.skipped = "inline,close-loops"}); },

@@ -178,6 +178,53 @@ TEST(Float, Comparisons) {
   table.check();
 }
 
+// A kernel in which everything flushes leaves that to the processor, so these have their own.
+TEST(Float, FlushesInKernelsOfFastMathAlone) {
+  const Kind k = kind_of(kF32);
+  const auto step = [](Operation operation, Bits a, Bits b, Bits c = 0) {
+    const auto read = [](Bits bits) { return kF32.decode(kF32.flush(bits)); };
+    return kF32.flush(compute(kF32, Round::rn, operation, read(a), read(b), read(c)));
+  };
+  const Bits one = kF32.encode(1), large = kF32.encode(0x1p100), least = kF32.encode(0x1p-126);
+  Table table;
+  for (const Round round : {Round::rn, Round::rm}) {
+    add_rounded(table, "add", Operation::add, 2, round, {kF32, 1, ".ftz"});
+    add_rounded(table, "sub", Operation::sub, 2, round, {kF32, 1, ".ftz"});
+    add_rounded(table, "mul", Operation::mul, 2, round, {kF32, 1, ".ftz"});
+    add_rounded(table, "fma", Operation::fma, 3, round, {kF32, 1, ".ftz"});
+  }
+  // This product rounds up to the least normal number, and so is kept.
+  table.row("mul.rn.ftz.f32", k, {k, k}, {least, one - 1, least});
+  table.add("mul.rn.ftz.f32 %d, %a, 0f3f800000", k, {k},
+            [&](const Args& x) { return kF32.flush(x[0]); });
+  const std::string magnified = "mul.rn.ftz.f32 %t32, %a, %b; mul.rn.ftz.f32 %d, %t32, 0f71800000";
+  table.add(magnified, k, {k, k}, [&](const Args& x) {
+    return step(Operation::mul, step(Operation::mul, x[0], x[1]), large);
+  });
+  table.row(magnified, k, {k, k}, {least, kF32.encode(-0.5), kF32.sign()});
+  // A total that leaves its loop after a different number of rounds in each lane.
+  table.add(
+      "{ mov.b32 %d, %c; and.b32 %t32, %e, 3; again: fma.rn.ftz.f32 %d, %d, %a, %b; "
+      "setp.ne.u32 %p, %t32, 0; sub.u32 %t32, %t32, 1; @%p bra again; } mov.b32 %d, %d",
+      k, {k, k, k, k32}, [&](const Args& x) {
+        Bits total = x[2];
+        for (Bits round = 0; round <= (x[3] & 3); ++round)
+          total = step(Operation::fma, total, x[0], x[1]);
+        return total;
+      });
+  // What reads bits still sees subnormals.
+  table.add("and.b32 %t32, %a, 0x7fffffff; setp.eq.b32 %d, %t32, 0", kPred, {k},
+            [](const Args& x) { return Bits{(x[0] & ~kF32.sign()) == 0}; });
+  table.row("div.approx.ftz.f32", k, {k, k}, {one, least - 1, kF32.largest() + 1});
+  table.row("div.approx.ftz.f32", k, {k, k}, {least, large, 0});
+  table.add("add.rn.ftz.f32 %t32, %a, %b; setp.gt.ftz.f32 %p, %t32, %a; selp.f32 %d, %t32, %a, %p",
+            k, {k, k}, [&](const Args& x) {
+              const Bits sum = step(Operation::add, x[0], x[1]);
+              return kF32.decode(sum) > kF32.decode(kF32.flush(x[0])) ? sum : x[0];
+            });
+  table.check();
+}
+
 // The bounds are the ISA's.
 TEST(Float, ApproximationsKeepTheirBounds) {
   Table table;

@@ -9,9 +9,10 @@
 
 #include "base/os/fiber.h"
 #include "base/os/threads.h"
+#include "base/result.h"
 
 #if defined(__x86_64__)
-#include <xmmintrin.h>
+#include <pmmintrin.h>
 #endif
 
 namespace heddle::os {
@@ -86,11 +87,11 @@ void keep_handlers_installed() {
       if (checked_at.load(std::memory_order_acquire) >= 0) return;
       continue;
     }
-    struct sigaction ours{};
+    struct sigaction ours {};
     ours.sa_sigaction = on_signal;
     ours.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;  // the handler does not return
     for (std::size_t which = 0; which < std::size(kSignals); ++which) {
-      struct sigaction found{};
+      struct sigaction found {};
       sigaction(kSignals[which], nullptr, &found);
       if (found.sa_sigaction == on_signal && found.sa_flags == (found.sa_flags | ours.sa_flags))
         continue;
@@ -187,6 +188,14 @@ Outcome run_guarded(std::byte* stack_top, void (*body)(void*), void* argument) {
   heddle_switch_fiber(&guard.caller, make_fiber(stack_top, start, nullptr));
   current = outer;
   return guard.outcome;
+}
+
+void read_subnormals_as_zeros() {
+#if defined(__x86_64__)
+  _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
+#else
+  HEDDLE_ASSERT(false);
+#endif
 }
 
 void abandon_guarded() { leave({Outcome::Kind::abandoned}); }

@@ -16,6 +16,9 @@ struct Outcome {
 // set. Faults on other threads still reach the program's own handlers.
 Outcome run_guarded(std::byte* stack_top, void (*body)(void*), void* argument);
 
+// For the rest of this thread's run_guarded. Only x86 has such a mode.
+void read_subnormals_as_zeros();
+
 // Leaves this thread's run_guarded at once, without unwinding.
 [[noreturn]] void abandon_guarded();
 

@@ -1,6 +1,6 @@
 #include "base/os/guard.h"
 
-#include <xmmintrin.h>
+#include <pmmintrin.h>
 
 #include <cfenv>
 #include <tuple>
@@ -99,6 +99,8 @@ Outcome run_guarded(std::byte* stack_top, void (*body)(void*), void* argument) {
   if (guard.overflowed != nullptr) std::ignore = reset_stack(guard.overflowed);
   return guard.outcome;
 }
+
+void read_subnormals_as_zeros() { _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON); }
 
 void abandon_guarded() {
   current_guard()->outcome = {Outcome::Kind::abandoned};
