@@ -65,8 +65,9 @@ class LlvmBackend final : public Backend {
     });
     // An operation on a wide gang becomes several instructions that do not wait for each other.
     // LLVM's schedulers would pull them apart into long dependent chains.
+    // LLVM 19 never finishes a gather whose base is a hoisted constant.
     const std::array options{"heddle", "-enable-misched=false", "-enable-post-misched=false",
-                             "-post-RA-scheduler=false"};
+                             "-post-RA-scheduler=false", "-disable-constant-hoisting"};
     return llvm::cl::ParseCommandLineOptions(options.size(), options.data(), "", &llvm::nulls()) &&
            !llvm::InitializeNativeTarget() && !llvm::InitializeNativeTargetAsmPrinter();
   }

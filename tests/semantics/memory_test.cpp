@@ -1,4 +1,6 @@
 // State spaces, calls and the stack.
+#include <numeric>
+
 #include "semantics/kernels.h"
 
 namespace heddle::test {
@@ -101,6 +103,20 @@ TEST(Memory, AsynchronousCopiesFillWithZeros) {
       [](unsigned) { return 100 + 8 * 255; });
   run("selp.u64 %d1, 0, g, %p0; cp.async.ca.shared.global [%r0], [%d1], 16, %p0;",
       [](unsigned t) { return t % 17 == 0 ? 0 : 136; });
+}
+
+TEST(Memory, FieldsOfRecordsAreGatheredOnBothSidesOfABranch) {
+  const std::string text = kernel(R"(mov.u32 %r0, %ctaid.x; mad.lo.u32 %r0, %r0, 4, %tx;
+    mul.lo.u32 %r0, %r0, 6; mul.wide.s32 %d1, %r0, 4; add.u64 %d1, %in0, %d1;
+    ld.global.u32 %v, [%d1+16]; and.b32 %r1, %v, 2; setp.eq.u32 %p0, %r1, 0; @%p0 bra done;
+    ld.global.u32 %v, [%d1+20];)");
+  Words in(24);
+  std::iota(in.begin(), in.end(), 0);
+  for_each_way([&] {
+    Words out(4);
+    ASSERT_TRUE(succeeds(PtxModule(text).launch("k", {1}, {4}, out.data(), in.data())));
+    EXPECT_EQ(out, (Words{4, 11, 16, 23}));
+  });
 }
 
 TEST(Call, StructuresPassByteForByte) {
