@@ -1,5 +1,6 @@
 #include "jit/machine_code.h"
 
+#include <llvm/CodeGen/Passes.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -17,19 +18,21 @@
 namespace heddle::jit {
 namespace {
 
+// Some of LLVM's passes take time that grows with the square of the number of blocks.
+bool has_many_blocks(const llvm::Module& module) {
+  constexpr std::size_t kMany = 2500;
+  return llvm::any_of(module,
+                      [](const llvm::Function& function) { return function.size() > kMany; });
+}
+
 // The PTX was optimised already and is vectorised by now. What is left is to clean up after masks
 // and regions, which takes a fraction of the time of LLVM's standard pipelines.
 std::string pipeline_for(const llvm::Module& module) {
-  // For each loop, these look at all the blocks before it.
-  constexpr std::size_t kMaxBlocksForLoopPasses = 2500;
-  const bool is_large = llvm::any_of(module, [](const llvm::Function& function) {
-    return function.size() > kMaxBlocksForLoopPasses;
-  });
   return fmt::format(
       "function(mem2reg,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
       "loop-mssa(licm<allowspeculation>),{}"
       "early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,adce)",
-      is_large ? "" : "loop(indvars,loop-deletion,loop-unroll-full),");
+      has_many_blocks(module) ? "" : "loop(indvars,loop-deletion,loop-unroll-full),");
 }
 
 // A target machine takes a millisecond to make, and serves one thread at a time.
@@ -66,11 +69,28 @@ Machines& machines() {
   return *instance;
 }
 
+// In a large kernel, it leaves constants where they are used. Hoisted out of the loop over the
+// gangs, each would be live in every block.
+class CodePasses final : public llvm::legacy::PassManager {
+ public:
+  explicit CodePasses(const llvm::Module& module) : hoists_(!has_many_blocks(module)) {}
+
+  void add(llvm::Pass* pass) override {
+    if (hoists_ || pass->getPassID() != &llvm::EarlyMachineLICMID)
+      PassManager::add(pass);
+    else
+      delete pass;
+  }
+
+ private:
+  bool hoists_;
+};
+
 Result<std::string> write_code(llvm::Module& module, llvm::TargetMachine& machine,
                                llvm::CodeGenFileType type) {
   llvm::SmallVector<char, 0> bytes;
   llvm::raw_svector_ostream stream(bytes);
-  llvm::legacy::PassManager passes;
+  CodePasses passes(module);
   if (machine.addPassesToEmitFile(passes, stream, nullptr, type))
     return fail(Errc::not_supported, "LLVM cannot write code for this processor");
   passes.run(module);
