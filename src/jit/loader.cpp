@@ -36,9 +36,10 @@ void* find_in_libc(std::string_view name) {
       {"memcpy", in_libc<&std::memcpy, void*, void*, const void*, std::size_t>()},
       {"memmove", in_libc<&std::memmove, void*, void*, const void*, std::size_t>()},
       {"memset", in_libc<&std::memset, void*, void*, int, std::size_t>()},
-#define HEDDLE_BOTH(name)                             \
-  {#name, in_libc<Double{::name}, double, double>()}, \
-      {#name "f", in_libc<Single{::name##f}, float, float>()}
+#define HEDDLE_BOTH(name)                                 \
+  {#name, in_libc<Double{::name}, double, double>()}, {   \
+    #name "f", in_libc<Single{::name##f}, float, float>() \
+  }
       HEDDLE_BOTH(floor),
       HEDDLE_BOTH(ceil),
       HEDDLE_BOTH(trunc),

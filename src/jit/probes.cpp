@@ -163,8 +163,7 @@ void Emitter::emit_probe(Value value, const llvm::SmallVector<Lanes, 4>& args) {
     is_silent =
         b_.CreateAnd(b_.CreateICmpEQ(origin, field(offsetof(abi::Window, origin))), is_silent);
   }
-  b_.choose(
-      is_silent, true, [] { return Natives(); }, report);
+  b_.choose(is_silent, true, [] { return Natives(); }, report);
 }
 
 }  // namespace heddle::jit

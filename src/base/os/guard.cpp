@@ -87,11 +87,11 @@ void keep_handlers_installed() {
       if (checked_at.load(std::memory_order_acquire) >= 0) return;
       continue;
     }
-    struct sigaction ours {};
+    struct sigaction ours{};
     ours.sa_sigaction = on_signal;
     ours.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;  // the handler does not return
     for (std::size_t which = 0; which < std::size(kSignals); ++which) {
-      struct sigaction found {};
+      struct sigaction found{};
       sigaction(kSignals[which], nullptr, &found);
       if (found.sa_sigaction == on_signal && found.sa_flags == (found.sa_flags | ours.sa_flags))
         continue;
