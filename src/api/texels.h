@@ -34,4 +34,17 @@ constexpr size_t element_bytes(const CUDA_ARRAY3D_DESCRIPTOR& array) {
   }
 }
 
+// The elements that hold a length of `texels`.
+constexpr size_t elements_along(const CUDA_ARRAY3D_DESCRIPTOR& array, size_t texels) {
+  return is_block_compressed(array.Format) ? (texels + 3) / 4 : texels;
+}
+
+// One slice of an array, as copies count it.
+constexpr size_t row_bytes(const CUDA_ARRAY3D_DESCRIPTOR& array) {
+  return elements_along(array, array.Width) * element_bytes(array);
+}
+constexpr size_t row_count(const CUDA_ARRAY3D_DESCRIPTOR& array) {
+  return array.Height == 0 ? 1 : elements_along(array, array.Height);
+}
+
 }  // namespace heddle::api

@@ -41,8 +41,8 @@ class Cursor {
     HEDDLE_TRY(const auto description, describe(array));
     Cursor cursor(nullptr);
     cursor.place_ = {.array = array, .at = {x, y, 0}};
-    cursor.row_bytes_ = description.Width * element_bytes(description);
-    const size_t rows = std::max<size_t>(description.Height, 1);
+    cursor.row_bytes_ = api::row_bytes(description);
+    const size_t rows = api::row_count(description);
     if (x >= cursor.row_bytes_ || y >= rows || bytes > ((rows - y) * cursor.row_bytes_) - x)
       return refuse(cudaErrorInvalidValue, "{} bytes from byte {} of row {} leave the array", bytes,
                     x, y);

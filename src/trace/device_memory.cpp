@@ -8,12 +8,9 @@ namespace heddle::trace {
 Result<CUDA_MEMCPY3D> DeviceMemory::shape_of(std::uint64_t array) const {
   CUDA_ARRAY3D_DESCRIPTOR shape{};
   HEDDLE_CHECK(driver_(api::Array3DGetDescriptor_v2{&shape, reinterpret_cast<CUarray>(array)}));
-  const std::size_t side = api::is_block_compressed(shape.Format) ? 4 : 1;
   CUDA_MEMCPY3D copy{};
-  copy.srcPitch = copy.dstPitch = copy.WidthInBytes =
-      (shape.Width + side - 1) / side * api::element_bytes(shape);
-  copy.srcHeight = copy.dstHeight = copy.Height =
-      std::max<std::size_t>((shape.Height + side - 1) / side, 1);
+  copy.srcPitch = copy.dstPitch = copy.WidthInBytes = api::row_bytes(shape);
+  copy.srcHeight = copy.dstHeight = copy.Height = api::row_count(shape);
   copy.Depth = std::max<std::size_t>(shape.Depth, 1);
   if (copy.WidthInBytes == 0) return Error{Errc::not_supported, "it is a video array"};
   return copy;

@@ -182,6 +182,16 @@ void arrays() {
   CHECK(extent.width == 3 && extent.height == 7 && extent.depth == 0);
   const cudaChannelFormatDesc three{8, 8, 8, 0, cudaChannelFormatKindUnsigned};
   EXPECT(cudaMallocArray(&wide, &three, 4, 4), cudaErrorInvalidChannelDescriptor);
+
+  // 8 x 12 texels of BC4 are three rows of two blocks, of 8 bytes each.
+  const auto bc4 = cudaCreateChannelDesc<cudaChannelFormatKindUnsignedBlockCompressed4>();
+  cudaArray_t blocks = nullptr;
+  OK(cudaMallocArray(&blocks, &bc4, 8, 12));
+  OK(cudaMemcpyToArray(blocks, 0, 0, in.data(), 48, cudaMemcpyHostToDevice));
+  OK(cudaMemcpy2DFromArray(out.data(), 8, blocks, 8, 1, 8, 2, cudaMemcpyDeviceToHost));
+  CHECK(out[0] == 6 && out[1] == 7 && out[2] == 10 && out[3] == 11);
+  EXPECT(cudaMemcpyFromArray(out.data(), blocks, 8, 0, 48, cudaMemcpyDeviceToHost),
+         cudaErrorInvalidValue);
 }
 
 void textures() {
