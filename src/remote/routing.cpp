@@ -107,11 +107,18 @@ Status Client::choose_devices() {
   has_other_ordinals_ = os::is_in_environment("CUDA_VISIBLE_DEVICES");
   if (!has_other_ordinals_) devices_ = all;
   std::istringstream list(visible);
+  std::vector<bool> is_named(all.size());
   for (std::string word; std::getline(list, word, ',');) {
     std::size_t index = 0;
     const char* end = word.data() + word.size();
     if (word.empty() || std::from_chars(word.data(), end, index).ptr != end || index >= all.size())
       break;
+    if (is_named[index]) {
+      devices_.clear();
+      return fail(Errc::no_device, "CUDA_VISIBLE_DEVICES is '{}'; name each device only once",
+                  visible);
+    }
+    is_named[index] = true;
     devices_.push_back(all[index]);
   }
   if (!devices_.empty()) return {};

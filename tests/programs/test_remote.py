@@ -71,6 +71,9 @@ class Remote(LinkTest, Test):
         self.assert_prints(self.remotely(servers, "./traced", "every_device"), "3 ok\n")
         result = self.remotely(servers, "./traced", "every_device", CUDA_VISIBLE_DEVICES="2,0")
         self.assert_prints(result, "2 ok\n")
+        result = self.remotely(servers, "./traced", "every_device", CUDA_VISIBLE_DEVICES="2,0,2")
+        self.assertNotEqual(result.returncode, 0)
+        self.assertIn("name each device only once", result.stderr)
         for case in "host_writes", "images", "graph_with_host_function":
             result = self.remotely(servers, "./traced", case, CUDA_VISIBLE_DEVICES="2")
             self.assert_prints(result, "ok\n")
