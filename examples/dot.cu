@@ -37,6 +37,8 @@ int main() {
   if (error == cudaSuccess) error = cudaDeviceSynchronize();
   if (error != cudaSuccess) return std::puts(cudaGetErrorString(error)), 1;
 
-  std::printf("device: %d, host: %d\n", *result, expected);
-  return *result == expected ? 0 : 1;
+  const int found = *result;
+  cudaFree(memory);
+  std::printf("device: %d, host: %d\n", found, expected);
+  return found == expected ? 0 : 1;
 }
