@@ -55,6 +55,12 @@ struct Recorder::Frame {
   std::string inputs, results, scratch, logs;
   std::uint64_t captured_in = 0;
   bool is_wanted = false;
+
+  void encode_results(Writer& writer) {
+    results.clear();
+    arguments.encode_results(results, &writer);
+    event.results = results;
+  }
 };
 
 struct Recorder::Thread {
@@ -133,9 +139,7 @@ void Recorder::end(std::uint32_t result) {
   frame.event.nanoseconds = now() - frame.event.start;
   if (result == 0 && frame.arguments.call().has_results) {
     frame.arguments.capture_results(true, false);
-    frame.results.clear();
-    frame.arguments.encode_results(frame.results, &writer_);
-    frame.event.results = frame.results;
+    frame.encode_results(writer_);
   }
   write(thread, frame, result == 0 ? Status() : Error{static_cast<Errc>(result), {}});
 }
@@ -345,20 +349,22 @@ void Recorder::take_in(Frame& frame, const Status& status) {
   Arguments& arguments = frame.arguments;
   const marshal::Call& call = arguments.call();
   if (call.does == Does::change) captures_ += marshal::capture_change(call.id(), status);
-  if (status && call.has_results) {
-    frame.results.clear();
-    arguments.encode_results(frame.results, &writer_);
-    frame.event.results = frame.results;
-  }
+  if (status && call.has_results) frame.encode_results(writer_);
   if (!arguments.images().empty() || (!status && call.does == Does::launch))
     log_outcome(frame, status);
   if (!status || is_harmless(call) || (call.is_work() && frame.captured_in == 0)) return;
 
   if (marshal::Kernels::concerns(call)) {
-    for (const std::uint64_t handle : kernels_.observe(arguments))
+    const std::vector<std::uint64_t> added = kernels_.observe(arguments);
+    for (const std::uint64_t handle : added)
       if (const auto kernel = kernels_.find(handle))
         writer_.write(
             KernelEvent{handle, kernel->name, kernel->code ? kernel->code->image_number : 0});
+    // An answer that holds a kernel's parameters can be read only once the kernel is known.
+    if (!added.empty() && call.is_question()) {
+      arguments.capture_results(true, false);
+      frame.encode_results(writer_);
+    }
   }
   const marshal::Box made = call.does == Does::change || call.does == Does::share
                                 ? memory_made(arguments)

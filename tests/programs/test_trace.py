@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import struct
 
 from support import BUILD, HEDDLE, PROGRAMS, SOURCE, Test, execute, heddle
 
@@ -34,6 +35,13 @@ class TraceTest(Test):
 
 
 class Recording(TraceTest):
+    def test_parameters_of_a_kernel_that_an_answer_is_the_first_to_name(self):
+        two = struct.unpack("I", struct.pack("f", 2))[0]
+        for options in (), ("--buffers",):
+            self.trace("./traced", "captured_node_is_edited", options=options)
+            (asked,) = self.calls("cuGraphKernelNodeGetParams")
+            self.assertEqual(int(asked["results"]["params"]["kernelParams"][1], 16), two)
+
     def test_calls_of_both_apis_with_their_arguments(self):
         self.assert_prints(self.trace("./traced", "three_launches", options=()), "ok\n")
         (malloc,), (inner,) = self.calls("cudaMalloc"), self.calls("cuMemAlloc")
