@@ -11,7 +11,10 @@ mkdir -p apt/lists/partial
 apt=(apt-get -qq -o APT::Architectures::=amd64 -o APT::Architectures::=i386 -o APT::Sandbox::User=root
      -o Acquire::Languages=none -o "Dir::State::lists=$PWD/apt/lists" -o "Dir::Cache=$PWD/apt")
 "${apt[@]}" update || echo "apt-get update failed; using the lists at hand" >&2
-(cd apt && "${apt[@]}" download wine64 wine32:i386 libwine:amd64 libwine:i386 libz-mingw-w64)
+# The preloaders reserve Windows' fixed addresses. Without them, one start in some thousands finds
+# Linux's heap there, and fails.
+(cd apt && "${apt[@]}" download wine64{,-preloader} wine32{,-preloader}:i386 libwine:{amd64,i386} \
+  libz-mingw-w64)
 
 # What console programs and OpenSSL load.
 parts=(./usr/share/wine/nls '*-unix/'{bcrypt,crypt32,ntdll,win32u,ws2_32}.so
